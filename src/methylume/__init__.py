@@ -1,0 +1,54 @@
+"""Cell types of DNA fragments, and tumour fractions with intervals, from methylation sequencing.
+
+Names load on first use, so that importing the package is instant.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from methylume.errors import MethylumeError as MethylumeError
+from methylume.options import EstimateOptions as EstimateOptions
+from methylume.options import MarkerOptions as MarkerOptions
+from methylume.options import ReadOptions as ReadOptions
+
+if TYPE_CHECKING:
+    from methylume.formats.region_table import read_regions as read_regions
+    from methylume.formats.sheet import Sample as Sample
+    from methylume.formats.site_table import read_sites as read_sites
+    from methylume.genome.reads import Reads as Reads
+    from methylume.pipeline.classify import classify as classify
+    from methylume.pipeline.deconvolve import deconvolve as deconvolve
+    from methylume.pipeline.demo import demo as demo
+    from methylume.pipeline.extract import extract as extract
+    from methylume.pipeline.extract import read as read
+    from methylume.pipeline.markers import markers as markers
+    from methylume.pipeline.model import Model as Model
+    from methylume.pipeline.pileup import pileup as pileup
+    from methylume.pipeline.simulate import simulate_mixture as simulate_mixture
+    from methylume.pipeline.train import train as train
+
+_MODULES = {
+    **{
+        name: f"pipeline.{name}"
+        for name in ("classify", "deconvolve", "demo", "extract", "markers", "pileup", "train")
+    },
+    "read": "pipeline.extract",
+    "simulate_mixture": "pipeline.simulate",
+    "Model": "pipeline.model",
+    "Reads": "genome.reads",
+    "Sample": "formats.sheet",
+    "read_regions": "formats.region_table",
+    "read_sites": "formats.site_table",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version(__name__)
+    if name not in _MODULES:
+        raise AttributeError(f"module 'methylume' has no attribute '{name}'")
+    return getattr(import_module(f"methylume.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted([*_MODULES, "EstimateOptions", "MarkerOptions", "MethylumeError", "ReadOptions"])

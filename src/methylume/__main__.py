@@ -1,0 +1,3 @@
+from methylume.cli.main import main
+
+main()

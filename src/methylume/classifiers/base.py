@@ -1,0 +1,68 @@
+"""What every classifier is given, and what it offers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from methylume.genome.evidence import ErrorRates, Evidence
+from methylume.genome.pieces import Pieces
+
+
+class Compute(NamedTuple):
+    threads: int = 1
+    device: str | None = None
+
+
+class Labelled(NamedTuple):
+    """One sample's distinct fragments."""
+
+    pieces: Pieces
+    label: int
+    donor: str
+    purity: float = 1.0
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingSet:
+    samples: Sequence[Labelled]
+    regions: int
+    classes: int
+    normal: int | None = None
+    """The class that makes up the rest of an impure sample."""
+
+    @cached_property
+    def pieces(self) -> Pieces:
+        """Every sample's pieces, each as a fragment of its own."""
+        return Pieces.concatenate([sample.pieces.apart() for sample in self.samples])
+
+    def per_piece(self, values: Sequence[float] | np.ndarray) -> np.ndarray:
+        """One value a sample, repeated for its pieces."""
+        return np.repeat(values, [len(sample.pieces.region) for sample in self.samples])
+
+    @cached_property
+    def label(self) -> np.ndarray:
+        return self.per_piece([sample.label for sample in self.samples])
+
+    @cached_property
+    def purity(self) -> np.ndarray:
+        return self.per_piece([sample.purity for sample in self.samples])
+
+
+class Classifier(Protocol):
+    @property
+    def sites(self) -> np.ndarray:
+        """The CpGs that it knows: sorted, each as its region and position packed together."""
+
+    def score(self, pieces: Pieces, errors: ErrorRates, compute: Compute) -> Evidence: ...
+
+    def rough(self) -> "Classifier":
+        """A quick stand-in, for searches that score the same fragments many times."""
+
+    def with_class(self, samples: Sequence[Labelled]) -> "Classifier":
+        """A classifier with one more class, last, learned from `samples`."""
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        """Everything to store besides `sites`."""

@@ -1,0 +1,150 @@
+"""Cross-validation: which variant of a method to keep, and how well its classes separate."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from methylume.classifiers.base import Classifier, Compute, Labelled, TrainingSet
+from methylume.genome.evidence import ErrorRates, Evidence
+from methylume.learning import metrics
+from methylume.parallel import ordered_map
+from methylume.progress import track
+
+_MIN_GAIN = 1e-3
+_ENOUGH_TO_GIVE_UP = 2000
+
+
+class Fold(NamedTuple):
+    training: TrainingSet
+    held_out: Sequence[Labelled]
+
+
+class Trial(NamedTuple):
+    """One variant's classifier for each fold, and its evidence for each of that fold's held-out samples."""
+
+    classifiers: list[Classifier]
+    evidence: list[list[Evidence]]
+
+
+class Gain(NamedTuple):
+    """A fall in out-of-fold log loss."""
+
+    mean: float
+    error: float
+
+    @property
+    def convincing(self) -> bool:
+        return self.mean > max(self.error, _MIN_GAIN)
+
+
+@dataclass(frozen=True)
+class Validation:
+    """Out-of-fold figures, with every class weighted alike."""
+
+    fragments: int = 0
+    accuracy: float | None = None
+    auroc: float | None = None
+    """The mean over classes of one against the rest."""
+    log_loss: float | None = None
+    signal: bool = False
+
+
+class _Scored:
+    """The held-out fragments of some folds, one row each."""
+
+    def __init__(self, folds: Sequence[Fold], evidence: Sequence[Sequence[Evidence]]) -> None:
+        pairs = [(fold, *pair) for fold, scored in zip(folds, evidence) for pair in zip(fold.held_out, scored)]
+        sizes = [len(sample.pieces) for _, sample, _ in pairs]
+        self.label = np.repeat([sample.label for _, sample, _ in pairs], sizes)
+        self.donor = np.repeat(
+            np.unique([f"{s.label} {s.donor}" for _, s, _ in pairs], return_inverse=True)[1], sizes
+        )
+        self.count = np.concatenate([sample.pieces.count for _, sample, _ in pairs])
+        self.region = np.concatenate([s.pieces.region[s.pieces.first_piece[:-1]] for _, s, _ in pairs])
+        self.weight = metrics.balanced(self.label, self.count)
+        self.probability = np.concatenate([_of_labels(fold, scored) for fold, _, scored in pairs])
+        self.right = self.probability[np.arange(len(self.label)), self.label].astype(float)
+
+    def error(self, values: np.ndarray) -> tuple[float, float]:
+        """Standard errors of the mean of `values`: with regions as clusters (fragments, if they are few), and donors."""
+        means = np.bincount(self.label, self.weight * values) / np.maximum(
+            np.bincount(self.label, self.weight), 1e-300
+        )
+        residuals = self.weight * (values - means[self.label])
+        by_fragment = float(np.sqrt((residuals**2 / self.count).sum()))
+        # Within a region the classes' residuals offset each other, so this alone could be too small.
+        by_region = metrics.clustered_error(residuals, self.region) if len(np.unique(self.region)) >= 5 else 0
+        return max(by_fragment, by_region), metrics.clustered_error(residuals, self.donor)
+
+
+def _of_labels(fold: Fold, evidence: Evidence) -> np.ndarray:
+    """The probability of each label. An impure label stands for a mixture of its class and the normal one."""
+    likelihood, training = (
+        np.exp(evidence.log_likelihood - evidence.log_likelihood.max(axis=1, keepdims=True)),
+        fold.training,
+    )
+    if training.normal is not None:
+        purity = np.ones(training.classes, dtype=np.float32)
+        for label in {sample.label for sample in training.samples}:
+            purity[label] = np.mean([sample.purity for sample in training.samples if sample.label == label])
+        likelihood = likelihood * purity + likelihood[:, [training.normal]] * (1 - purity)
+    return np.maximum(likelihood / likelihood.sum(axis=1, keepdims=True), 1e-13)
+
+
+def run_trial(
+    name: str,
+    fit: Callable[[int], Classifier],
+    folds: Sequence[Fold],
+    rival: Trial | None,
+    compute: Compute,
+    at_once: int,
+) -> tuple[Trial, Gain]:
+    """Fit and score each fold. A variant that is not gaining on its `rival` is given up early."""
+
+    def one(index: int) -> tuple[Classifier, list[Evidence]]:
+        classifier = fit(index)
+        return classifier, [
+            classifier.score(sample.pieces, ErrorRates(), compute) for sample in folds[index].held_out
+        ]
+
+    trial, gain = Trial([], []), Gain(0.0, 0.0)
+    for classifier, evidence in track(ordered_map(one, range(len(folds)), at_once), f"validating {name}", len(folds)):
+        trial.classifiers.append(classifier)
+        trial.evidence.append(evidence)
+        if rival:
+            ours, theirs = _Scored(folds, trial.evidence), _Scored(folds, rival.evidence[: len(trial.evidence)])
+            change = np.log(ours.right / theirs.right)
+            gain = Gain(float(ours.weight @ change), ours.error(change)[0])
+            if gain.mean <= 0 and (ours.count.sum() >= _ENOUGH_TO_GIVE_UP or len(trial.evidence) > 2):
+                break
+    return trial, gain
+
+
+def summarise(folds: Sequence[Fold], trial: Trial) -> Validation:
+    if not folds:
+        return Validation()
+    scored = _Scored(folds, trial.evidence)
+    present, donors = np.unique(scored.label), scored.donor.max() + 1
+    if len(present) < 2:
+        return Validation()
+    # Without signal, the probability of the true class averages one over the number of classes.
+    share = scored.right / scored.probability[:, present].sum(axis=1)
+    lead, (by_fragment, by_donor) = scored.weight @ share - 1 / len(present), scored.error(share)
+    doubt = 3 * by_fragment
+    if donors > len(present):
+        doubt = max(doubt, special.stdtrit(donors - len(present), 0.95) * by_donor)
+    best = scored.probability.max(axis=1)
+    some = slice(None, None, 1 + len(best) * len(present) // 4_000_000)
+    areas = [
+        metrics.auroc(scored.probability[some, c], scored.label[some] == c, scored.weight[some]) for c in present
+    ]
+    return Validation(
+        fragments=int(scored.count.sum()),
+        accuracy=float(scored.weight @ ((scored.right >= best) / (scored.probability == best[:, None]).sum(axis=1))),
+        auroc=float(np.nanmean(areas)),
+        log_loss=float(-scored.weight @ np.log(scored.right)),
+        signal=bool(lead > max(doubt, 1e-6)),
+    )

@@ -1,0 +1,1 @@
+"""From Evidence to fractions, intervals and checks of fit."""

@@ -1,0 +1,121 @@
+"""What held-out samples of known class say about the estimates of new ones."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from methylume.deconvolution import fit_check, intervals
+from methylume.genome.evidence import Evidence, row_max
+
+_SLACK_WITH_DONORS, _SLACK_WITHOUT = 0.03, 0.1
+"""Misfit that is always tolerated. Where no second donor shows how much is usual, more is."""
+
+
+class Check(NamedTuple):
+    """The estimate for one held-out sample."""
+
+    label: int
+    donor: str
+    truth: np.ndarray
+    estimate: intervals.Estimate
+    misfit: float
+    fragments: float
+
+    @classmethod
+    def of(cls, evidence: Evidence, label: int, donor: str, truth: np.ndarray) -> "Check":
+        estimate = intervals.estimate(evidence, np.zeros((len(truth), len(truth))), None)
+        return cls(
+            label,
+            donor,
+            truth,
+            estimate,
+            fit_check.misfit(evidence, estimate.fraction).mean,
+            evidence.pieces.count.sum(),
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    background: np.ndarray
+    """[classes, classes]: row d is what a new donor of class d looks like, as a mixture of the classes."""
+    spread: np.ndarray
+    """[classes, classes]: the variance that donors and references of class d give the estimate of class c."""
+    misfit: np.ndarray
+    """[classes]: how far new donors usually lie from any mixture."""
+    slack: np.ndarray
+    blank_excess: np.ndarray
+    """[classes]: the excess dispersion, per fragment, in samples without the class."""
+
+    @classmethod
+    def none(cls, classes: int) -> "Calibration":
+        nothing = np.zeros(classes)
+        return cls(np.eye(classes), np.zeros((classes, classes)), nothing, nothing + _SLACK_WITHOUT, nothing.copy())
+
+    @classmethod
+    def learn(cls, checks: Sequence[Check], classes: int) -> "Calibration":
+        calibration = cls.none(classes)
+        for label in {check.label for check in checks}:
+            calibration._learn_class(label, [check for check in checks if check.label == label])
+        calibration._learn_blanks(checks)
+        return calibration
+
+    def with_class(self, checks: Sequence[Check]) -> "Calibration":
+        """One more class, last, from its held-out samples, which now are also the blanks."""
+        last = len(self.misfit)
+        wider = Calibration.none(last + 1)
+        for name, values in vars(self).items():
+            getattr(wider, name)[(slice(last),) * values.ndim] = values
+        if checks:
+            wider._learn_class(last, checks)
+            wider._learn_blanks(checks)
+        return wider
+
+    def _learn_class(self, label: int, checks: Sequence[Check]) -> None:
+        donors, purity = len({check.donor for check in checks}), np.array([[check.truth[label]] for check in checks])
+        error = np.array([check.estimate.fraction - check.truth for check in checks]) / purity
+        reach = [
+            np.maximum(c.estimate.upper - c.estimate.fraction, c.estimate.fraction - c.estimate.lower) for c in checks
+        ]
+        noise = np.mean((np.array(reach) / 1.96 / purity) ** 2, axis=0)
+        # Estimates cannot go below 0, so noise alone raises their mean a little. Only what is beyond doubt counts.
+        doubt = 0.4 * np.sqrt(noise) + 2 * np.sqrt(np.maximum(noise, error.var(axis=0)) / donors)
+        leak = np.maximum(error.mean(axis=0) - doubt, 0) * (donors > 1) * (np.arange(len(noise)) != label)
+        leak[label] = -leak.sum()
+        self.background[label] += leak
+        # That bound also hides half of the variance. What chance could explain with this many donors is taken off.
+        excess = np.maximum(2 * np.mean((error - leak) ** 2, axis=0) - (1 + np.sqrt(5 / donors)) * noise, 0)
+        few = (special.stdtrit(donors, 0.975) / 1.96) ** 2 if donors > 1 else 1.0
+        self.spread[label] = excess * few + noise / len(checks)
+        self.misfit[label] = max(np.mean([check.misfit / check.truth[label] for check in checks]), 0)
+        self.slack[label] = _SLACK_WITH_DONORS if donors > 1 else _SLACK_WITHOUT
+
+    def _learn_blanks(self, checks: Sequence[Check]) -> None:
+        for label in range(len(self.misfit)):
+            excess = [
+                (check.estimate.dispersion[label] - 1) / check.fragments for check in checks if not check.truth[label]
+            ]
+            self.blank_excess[label] = np.median(excess) if excess else 0
+
+    def keep(self, classes: np.ndarray) -> "Calibration":
+        background = self.background[np.ix_(classes, classes)]
+        return Calibration(
+            background / background.sum(axis=1, keepdims=True),
+            self.spread[np.ix_(classes, classes)],
+            self.misfit[classes],
+            self.slack[classes],
+            self.blank_excess[classes],
+        )
+
+    def apply(self, evidence: Evidence) -> Evidence:
+        """The likelihoods of new donors, in place of the references'."""
+        if (self.background.diagonal() == 1).all():
+            return evidence
+        mixed = np.log(evidence.piece_likelihood @ self.background.T, dtype=np.float32)
+        return evidence.with_columns(mixed + row_max(evidence.piece_log_likelihood)[:, None])
+
+    def fits(self, evidence: Evidence, fractions: np.ndarray) -> bool:
+        """Divergence is convex, so a mixture's misfit is at most the mixture of its classes' misfits."""
+        return not fit_check.misfit(evidence, fractions).exceeds(fractions @ self.misfit, fractions @ self.slack)

@@ -1,0 +1,1 @@
+"""Site tests, region calling and the choice of markers."""

@@ -1,0 +1,1 @@
+"""BAM, CRAM and SAM: records, then calls, then fragments."""

@@ -1,0 +1,121 @@
+"""The fields and tags of raw BAM records (SAM specification, section 4.2)."""
+
+import numpy as np
+
+from methylume.jit import kernel
+
+CONTIG_AT, START_AT = 4, 8
+PAIRED, UNMAPPED, MATE_UNMAPPED, REVERSE, READ2 = 0x1, 0x4, 0x8, 0x10, 0x80
+SECONDARY, QC_FAIL, DUPLICATE, SUPPLEMENTARY = 0x100, 0x200, 0x400, 0x800
+SOFT_CLIP, HARD_CLIP = 4, 5
+# Bit i says whether CIGAR operation i (MIDNSHP=X) moves along the read, or along the reference.
+MOVES_READ, MOVES_REFERENCE = 0b110010011, 0b110001101
+BASE_C, BASE_G = 2, 4
+
+_FIELDS = (
+    "contig start end flag mapq length mate_contig mate_start insert operations name_length probabilities strand"
+)
+_PLACES = "name_at cigar_at bases_at xm_at mm_at ml_at"
+RECORD = np.dtype([(name, np.int32) for name in f"{_FIELDS} {_PLACES} tagged stale malformed".split()])
+"""One record. `*_at` are offsets into the chunk, and 0 for an absent tag. `strand` is 1 where the calls are at C,
+-1 where they are at G, and 0 where no tag says. `tagged` marks a bisulfite aligner's tag, `stale` an MM tag that no
+longer fits the bases."""
+
+
+def _tag(name: str) -> int:
+    return ord(name[0]) << 8 | ord(name[1])
+
+
+_XG, _XM, _YD, _ZS, _MM, _ML, _MN, _OLD_MM, _OLD_ML, _CG = map(_tag, ["XG", "XM", "YD", "ZS", "MM", "ML", "MN", "Mm", "Ml", "CG"])
+_SIZES = np.zeros(256, dtype=np.int64)
+_SIZES[list(b"AcCsSiIf")] = 1, 1, 1, 2, 2, 4, 4, 4
+_TEXT, _HEX, _ARRAY = b"ZHB"
+_C, _G, _T, _A, _FORWARD, _REVERSE, _PLUS, _MINUS, _SLASH = b"CGTAfr+-/"
+
+
+@kernel
+def int32_at(data: np.ndarray, at: int) -> int:
+    value = np.int64(data[at]) | np.int64(data[at + 1]) << 8 | np.int64(data[at + 2]) << 16
+    return value | np.int64(np.int8(data[at + 3])) << 24
+
+
+@kernel
+def base_at(data: np.ndarray, bases_at: int, index: int) -> int:
+    return (data[bases_at + (index >> 1)] >> (4 - 4 * (index & 1))) & 15
+
+
+@kernel
+def describe(data: np.ndarray, offsets: np.ndarray, contigs: int) -> np.ndarray:
+    """A `RECORD` for each record. Whatever it points to lies inside the record unless it is `malformed`."""
+    records = np.zeros(len(offsets) - 1, dtype=RECORD)
+    for index in range(len(records)):
+        record, at, stop = records[index], offsets[index], offsets[index + 1]
+        record.contig, record.start = int32_at(data, at + CONTIG_AT), int32_at(data, at + START_AT)
+        name_size, record.mapq = np.int64(data[at + 12]), data[at + 13]
+        packed = int32_at(data, at + 16)
+        record.operations, record.flag = packed & 0xFFFF, (packed >> 16) & 0xFFFF
+        record.length, record.insert = int32_at(data, at + 20), int32_at(data, at + 32)
+        record.mate_contig, record.mate_start = int32_at(data, at + 24), int32_at(data, at + 28)
+        record.name_at = at + 36
+        record.cigar_at = record.name_at + name_size
+        record.bases_at = record.cigar_at + 4 * record.operations
+        tags_at = record.bases_at + (record.length + 1) // 2 + record.length
+        if record.length < 0 or name_size < 1 or tags_at > stop or record.contig >= contigs:
+            record.malformed = 1
+            continue
+        # Some aligners leave /1 and /2 on the names of mates.
+        suffixed = record.flag & PAIRED and name_size > 3 and data[record.cigar_at - 3] == _SLASH
+        record.name_length = name_size - (3 if suffixed and 49 <= data[record.cigar_at - 2] <= 50 else 1)
+        tagged_length = _read_tags(data, tags_at, stop, record)
+        covered, spanned, hard_clipped = 0, 0, False
+        for operation in range(record.operations):
+            word = int32_at(data, record.cigar_at + 4 * operation) & 0xFFFFFFFF
+            covered += (word >> 4) * (MOVES_READ >> (word & 15) & 1)
+            spanned += (word >> 4) * (MOVES_REFERENCE >> (word & 15) & 1)
+            hard_clipped |= word & 15 == HARD_CLIP
+        record.end = record.start + spanned
+        if record.contig < 0 or record.start < 0 or not record.operations:
+            record.flag |= UNMAPPED
+        elif (record.length and covered != record.length and not record.flag & UNMAPPED) or record.end < record.start:
+            record.malformed = 1
+        record.stale = tagged_length != record.length if tagged_length >= 0 else hard_clipped
+    return records
+
+
+@kernel
+def _read_tags(data: np.ndarray, at: int, stop: int, record: np.record) -> int:
+    """Note the tags that matter in `record`, and return MN or -1. Values are checked, since tag names clash."""
+    tagged_length = -1
+    while at + 3 < stop:
+        tag, kind, value = np.int64(data[at]) << 8 | data[at + 1], data[at + 2], at + 3
+        at = value + _SIZES[kind]
+        if kind == _TEXT or kind == _HEX:
+            while at < stop and data[at]:
+                at += 1
+            at += 1
+        elif kind == _ARRAY and value + 5 <= stop:
+            at += 5 + _SIZES[data[value]] * (int32_at(data, value + 1) & 0xFFFFFFFF)
+        if at == value or at > stop:
+            record.malformed = 1
+            break
+        size, first = at - value, data[value]
+        if tag == _XG and size == 3 and (first, data[value + 1]) in ((_C, _T), (_G, _A)):
+            # Bismark swaps the mate bits on complementary strands, so only XG tells which base carries the call.
+            record.strand, record.tagged = 1 if first == _C else -1, 1
+        elif tag == _YD and size <= 2 and not record.strand:
+            record.strand, record.tagged = (first == _FORWARD) - (first == _REVERSE), 1
+        elif tag == _ZS and kind == _TEXT and size == 3 and first in (_PLUS, _MINUS):
+            record.strand, record.tagged = 1 if first == _PLUS else -1, 1
+        elif tag == _XM and kind == _TEXT and size == record.length + 1:
+            record.xm_at = value
+        elif tag in (_MM, _OLD_MM) and kind == _TEXT:
+            record.mm_at = value
+        elif tag in (_ML, _OLD_ML) and kind == _ARRAY and _SIZES[first] == 1:
+            record.ml_at, record.probabilities = value + 5, size - 5
+        elif tag == _MN and _SIZES[kind]:
+            tagged_length = 0
+            for byte in range(size):
+                tagged_length |= np.int64(data[value + byte]) << 8 * byte
+        elif tag == _CG and kind == _ARRAY and _SIZES[first] == 4:  # a CIGAR of over 65,535 operations
+            record.cigar_at, record.operations = value + 5, (size - 5) // 4
+    return tagged_length

@@ -1,0 +1,228 @@
+"""Alignments as runs of raw BAM records, which kernels read without a Python object for each.
+
+pysam opens every file, reads headers and indexes, and decodes CRAM and SAM. A BAM's own blocks are inflated
+directly, in parallel, because that is several times faster than asking pysam for each record's fields.
+"""
+
+import os
+import struct
+import tempfile
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import closing, contextmanager
+from itertools import chain, islice
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+import numpy as np
+import pysam
+from isal import isal_zlib
+
+from methylume.errors import MethylumeError
+from methylume.formats.alignments.records import CONTIG_AT, START_AT, int32_at
+from methylume.formats.fasta import Reference
+from methylume.genome.regions import Window
+from methylume.jit import kernel
+from methylume.parallel import ordered_map
+
+MAX_RECORD = 1 << 26
+_CHUNK = 1 << 23
+_MAX_BLOCKS = 64
+
+
+class Chunk(NamedTuple):
+    data: np.ndarray
+    offsets: np.ndarray
+    """Where each record starts in `data`, and where the last ends."""
+
+
+class AlignmentStream:
+    def __init__(self, path: Path, reference: Reference | None, threads: int) -> None:
+        self.path, self._reference, self._threads = path, reference, threads
+        with self.opened() as file:
+            self.lengths = dict(zip(file.references, file.lengths))
+            self.contigs = tuple(self.lengths)
+            self.by_position = file.header.to_dict().get("HD", {}).get("SO") == "coordinate"
+            self.indexed = not file.is_sam and file.has_index()
+            self._first_record = file.tell() if file.is_bam and file.compression == "BGZF" else None
+        if not self.contigs:
+            raise MethylumeError(
+                f"{path} names no contigs in its header, so its reads are not aligned. Align them first."
+            )
+
+    @contextmanager
+    def opened(self) -> Iterator[pysam.AlignmentFile]:
+        pysam.set_verbosity(0)
+        if "://" in os.environ.get("REF_PATH", ""):
+            del os.environ["REF_PATH"]  # htslib would ask that server for a CRAM's reference
+        fasta = str(self._reference.indexed_path) if self._reference else None
+        try:
+            file = pysam.AlignmentFile(str(self.path.resolve()), check_sq=False, reference_filename=fasta)
+        except (OSError, ValueError) as error:
+            raise self.damaged() from error
+        with file:
+            yield file
+
+    def damaged(self) -> MethylumeError:
+        return MethylumeError(f"{self.path} is truncated or damaged, or its index is of another file. Copy it again.")
+
+    def decoded(
+        self, file: pysam.AlignmentFile, records: Iterable[pysam.AlignedSegment]
+    ) -> Iterator[pysam.AlignedSegment]:
+        """Pass `records` through, putting htslib's failures into words."""
+        try:
+            yield from records
+        except (OSError, ValueError) as error:
+            if file.is_cram:
+                raise MethylumeError(
+                    f"{self.path} cannot be decoded. A CRAM needs --reference with the very FASTA that it was written "
+                    "with; if that was given, the file is damaged."
+                ) from error
+            raise self.damaged() from error
+
+    def chunks(self, windows: Iterable[Window] | None = None) -> Iterator[Chunk]:
+        """The records in file order. With an index, only those in or near the sorted `windows`."""
+        if windows is not None and self.indexed:
+            return _gathered(self._in_windows(windows))
+        if self._first_record is not None:
+            return _gathered(self._raw(self.path, self._first_record, self._threads))
+        return _gathered(self._converted())
+
+    def _converted(self) -> Iterator[Chunk]:
+        with self.opened() as file:
+            yield from self._encoded(file, file.fetch(until_eof=True))
+
+    def _encoded(self, file: pysam.AlignmentFile, records: Iterable[pysam.AlignedSegment]) -> Iterator[Chunk]:
+        """Records that pysam has decoded, as raw BAM."""
+        records = self.decoded(file, records)
+        with tempfile.TemporaryDirectory(prefix="methylume-") as folder:
+            path = Path(folder) / "batch.bam"
+            while True:
+                size = 0
+                with pysam.AlignmentFile(str(path), "wbu", template=file) as batch:
+                    for record in records:
+                        if (size := size + batch.write(record)) > _CHUNK:
+                            break
+                if not size:
+                    return
+                with pysam.AlignmentFile(str(path), check_sq=False) as batch:
+                    yield from self._raw(path, batch.tell(), 1)
+
+    def _in_windows(self, windows: Iterable[Window]) -> Iterator[Chunk]:
+        def fresh(file: pysam.AlignmentFile) -> Iterator[tuple[Window, Iterator[pysam.AlignedSegment]]]:
+            """Each window's records, less the long ones that an earlier window has had."""
+            previous = (-1, 0, 0)
+            for window in windows:
+                contig, start, end = window
+                floor = previous[2] if previous[0] == contig else 0
+                yield window, _from(file.fetch(tid=contig, start=start, stop=end), floor)
+                previous = window
+
+        with self.opened() as file:
+            if self._first_record is None:
+                yield from self._encoded(file, (record for _, records in fresh(file) for record in records))
+                return
+            # pysam tells where a record ends, not where it starts, so each window's first record comes from pysam.
+            openings = (
+                (window, record, file.tell())
+                for window, records in fresh(file)
+                for record in islice(self.decoded(file, records), 1)
+            )
+            while found := list(islice(openings, 500)):
+                encoded = list(self._encoded(file, (record for _, record, _ in found)))
+                firsts = (Chunk(data[a:b], np.array([0, b - a])) for data, at in encoded for a, b in zip(at, at[1:]))
+                for ((contig, _, end), _, offset), first in zip(found, firsts):
+                    yield first
+                    yield from self._until(offset, contig, end)
+
+    def _until(self, offset: int, contig: int, end: int) -> Iterator[Chunk]:
+        with closing(self._raw(self.path, offset, self._threads)) as chunks:
+            for data, offsets in chunks:
+                inside = _count_before(data, offsets, contig, end)
+                yield Chunk(data[: offsets[inside]], offsets[: inside + 1])
+                if inside < len(offsets) - 1:
+                    return
+
+    def _raw(self, path: Path, virtual_offset: int, threads: int) -> Generator[Chunk, None, None]:
+        skip, rest = virtual_offset & 0xFFFF, b""
+        try:
+            with path.open("rb") as file:
+                file.seek(virtual_offset >> 16)
+                groups = _block_groups(file)
+                # Most windows end within the first few blocks, where threads would only read past the end.
+                for inflated in chain(map(_inflate, islice(groups, 12)), ordered_map(_inflate, groups, threads)):
+                    data = np.frombuffer(bytearray().join([rest, *inflated]), np.uint8)[skip:]
+                    offsets = _find_records(data)
+                    if offsets[-1] < 0:
+                        raise self.damaged()
+                    skip, rest = 0, data[offsets[-1] :].tobytes()
+                    yield Chunk(data[: offsets[-1]], offsets)
+        except (isal_zlib.error, struct.error) as error:
+            raise self.damaged() from error
+        if rest:
+            raise self.damaged()
+
+
+def _from(records: Iterable[pysam.AlignedSegment], floor: int) -> Iterator[pysam.AlignedSegment]:
+    return (record for record in records if record.reference_start >= floor)
+
+
+def _block_groups(file: BinaryIO) -> Iterator[list[bytes]]:
+    """BGZF blocks, in groups that start small and grow."""
+    group: list[bytes] = []
+    seen = 0
+    while header := file.read(18):
+        group.append(header + file.read(max(struct.unpack_from("<H", header, 16)[0] - 17, 0)))
+        seen += 1
+        if len(group) >= min(seen // 4, _MAX_BLOCKS):
+            yield group
+            group = []
+    yield group
+
+
+def _inflate(blocks: list[bytes]) -> list[bytes]:
+    return [isal_zlib.decompress(block, wbits=31, bufsize=1 << 16) for block in blocks]
+
+
+def _gathered(chunks: Iterable[Chunk]) -> Iterator[Chunk]:
+    """Small chunks joined into ones that are worth a kernel's call."""
+
+    def joined(parts: list[Chunk]) -> Chunk:
+        shifts = np.cumsum([0] + [len(part.data) for part in parts])
+        starts = [part.offsets[:-1] + shift for part, shift in zip(parts, shifts)]
+        return Chunk(np.concatenate([part.data for part in parts]), np.concatenate([*starts, shifts[-1:]]))
+
+    held: list[Chunk] = []
+    size = 0
+    for chunk in chunks:
+        held.append(chunk)
+        if (size := size + len(chunk.data)) >= _CHUNK:
+            yield joined(held)
+            held, size = [], 0
+    if size:
+        yield joined(held)
+
+
+@kernel
+def _find_records(data: np.ndarray) -> np.ndarray:
+    """The offsets of the whole records in `data`. The last is -1 after a size that no record can have."""
+    offsets = np.zeros(len(data) // 36 + 2, dtype=np.int64)
+    at = found = 0
+    while at + 4 <= len(data):
+        size = int32_at(data, at)
+        if size < 32 or size > MAX_RECORD:
+            offsets[found] = -1
+            break
+        if at + 4 + size > len(data):
+            break
+        at += 4 + size
+        found += 1
+        offsets[found] = at
+    return offsets[: found + 1]
+
+
+@kernel
+def _count_before(data: np.ndarray, offsets: np.ndarray, contig: int, end: int) -> int:
+    for record in range(len(offsets) - 1):
+        if int32_at(data, offsets[record] + CONTIG_AT) != contig or int32_at(data, offsets[record] + START_AT) >= end:
+            return record
+    return len(offsets) - 1

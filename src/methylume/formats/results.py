@@ -1,0 +1,57 @@
+"""Tables of results."""
+
+import json
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from isal import igzip
+from pyarrow import parquet
+
+from methylume.formats import files
+from methylume.options import StrPath
+
+_ROWS_AT_ONCE = 500_000
+
+
+def write_table(parts: Iterable[pd.DataFrame], path: StrPath, header: bool = True) -> None:
+    """Write Parquet, or tab-separated text with or without gzip, as the name's ending says."""
+    tables = (pa.Table.from_pandas(part, preserve_index=False) for part in parts)
+    with files.new_file(path) as temporary:
+        if temporary.suffix.lower() == ".parquet":
+            parquet.write_table(pa.concat_tables(tables), temporary, compression="zstd")
+            return
+        with igzip.open(temporary, "wb") if temporary.suffix.lower() == ".gz" else temporary.open("wb") as file:
+            for table in tables:
+                if header:
+                    file.write(("\t".join(_as_text(pa.array(table.column_names)).to_pylist()) + "\n").encode())
+                    header = False
+                for batch in table.to_batches(_ROWS_AT_ONCE):
+                    file.write(tab_separated(batch))
+
+
+def tab_separated(batch: pa.RecordBatch) -> bytes:
+    cells = [_as_text(column).cast(pa.large_string()).fill_null("") for column in batch.columns]
+    tab, newline, nothing = (pa.scalar(text, pa.large_string()) for text in ("\t", "\n", ""))
+    lines = pc.binary_join_element_wise(pc.binary_join_element_wise(*cells, tab), nothing, newline)
+    return lines.buffers()[2][: pc.sum(pc.binary_length(lines)).as_py() or 0] if len(lines) else b""
+
+
+def _as_text(column: pa.Array) -> pa.Array:
+    """Numbers at single precision, and text that a spreadsheet or a TSV reader takes for nothing but text."""
+    if pa.types.is_dictionary(column.type):
+        return _as_text(column.dictionary).take(column.indices)
+    if pa.types.is_floating(column.type):
+        return column.cast(pa.float32(), safe=False)
+    if not (pa.types.is_string(column.type) or pa.types.is_large_string(column.type)):
+        return column
+    if not pc.any(pc.match_substring_regex(column, r'^[=+@"-].|[\t\r\n]')).as_py():
+        return column
+    return pc.replace_substring_regex(pc.replace_substring_regex(column, r"[\t\r\n]", " "), r'^([=+@"-].)', r"'\1")
+
+
+def write_json(content: Any, path: Path) -> None:
+    path.write_text(json.dumps(content, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")

@@ -1,0 +1,177 @@
+"""Sample sheets."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from methylume.errors import MethylumeError, UsageError, suggestion
+from methylume.formats import files
+from methylume.formats.table import Rows, Table
+from methylume.genome.reads import Reads
+from methylume.options import ReadOptions, StrPath
+
+MAX_SAMPLES = 100_000
+_NAMES = {
+    "path": ("path", "file", "filepath", "filename", "bam"),
+    "label": ("label", "celltype", "ctype", "class", "group"),
+    "sample": ("sample", "sampleid", "samplename", "name"),
+    "donor": ("donor", "donorid", "patient", "patientid", "subject", "individual"),
+    "purity": ("purity", "tumourpurity", "tumorpurity"),
+    "chemistry": ("chemistry",),
+    "trim": ("trim",),
+}
+_HEADER_WORDS = frozenset(_NAMES["path"] + _NAMES["label"][:1])
+_CHEMISTRIES = {
+    "emseq": "em-seq",
+    "5base": "5-base",
+    "wgbs": "bisulfite",
+    "rrbs": "bisulfite",
+    "bisulphite": "bisulfite",
+}
+_EMPTY = ("", "na", "n/a", "#n/a", "nan", "-")
+
+
+@dataclass(frozen=True)
+class Sample:
+    """One row of a sheet."""
+
+    path: StrPath | Reads
+    label: str = ""
+    sample: str = ""
+    donor: str = ""
+    purity: float = 1.0
+    chemistry: str = ""
+    trim: str = ""
+
+    @property
+    def name(self) -> str:
+        return self.sample or files.sample_name(self.path.source.name if isinstance(self.path, Reads) else self.path)
+
+    @property
+    def person(self) -> str:
+        """The donor. A row without one is its own."""
+        return self.donor or self.name
+
+    def options(self, given: ReadOptions) -> ReadOptions:
+        """The given options, with whatever this row sets."""
+        own: dict[str, Any] = {name: value for name in ("chemistry", "trim") if (value := getattr(self, name))}
+        return replace(given, **own)
+
+
+Samples = StrPath | pd.DataFrame | Sequence[Sample]
+
+
+def is_sheet(path: StrPath) -> bool:
+    """Whether a file lists files, by its header or by what its first cell names."""
+    try:
+        table = Table(path, _HEADER_WORDS)
+        return table.find(*_NAMES["path"]) is not None or _resolve(table.head[0][0], table.path.parent).is_file()
+    except (MethylumeError, OSError):
+        return False
+
+
+def read_samples(samples: Samples, labelled: bool) -> list[Sample]:
+    """Samples from a sheet, a table with a sheet's columns, or a list. References are `labelled` and must exist."""
+    if isinstance(samples, pd.DataFrame):
+        if "path" not in samples:
+            raise UsageError("a table of samples needs a 'path' column.")
+        rows = samples[[name for name in _NAMES if name in samples]].to_dict("records")
+        samples = [
+            Sample(
+                **{
+                    key: value if key in ("path", "purity") else str(value)
+                    for key, value in row.items()
+                    if pd.notna(value)
+                }
+            )
+            for row in rows
+        ]
+    elif not isinstance(samples, Sequence) or isinstance(samples, str):
+        samples = _read_sheet(samples, labelled)
+    if not samples:
+        raise UsageError("no samples were given.")
+    for sample in samples:
+        if labelled and not (sample.label and 0 < sample.purity <= 1):
+            raise UsageError(f"the reference '{sample.name}' needs a label, and a purity above 0 and at most 1.")
+    require_distinct(samples)
+    return list(samples)
+
+
+def require_distinct(samples: Iterable[Sample]) -> None:
+    for name, times in Counter(sample.name for sample in samples).items():
+        if times > 1:
+            raise MethylumeError(f"{times} samples are named '{name}'. Name them apart in a sheet's 'sample' column.")
+
+
+def _resolve(cell: str, folder: Path) -> Path:
+    path = folder / Path(cell).expanduser() if cell.startswith("~/") else folder / cell
+    return path if path.exists() else folder / cell.replace("\\", "/")
+
+
+def _read_sheet(path: StrPath, labelled: bool) -> list[Sample]:
+    table = Table(path, _HEADER_WORDS)
+    rows = table.read(MAX_SAMPLES)
+    columns = _columns(table, labelled)
+    cells = {name: rows.text(column).to_pylist() for name, column in columns.items() if name != "purity"}
+    for name in cells.keys() & {"donor", "sample", "chemistry", "trim"}:
+        cells[name] = ["" if cell.lower() in _EMPTY else cell for cell in cells[name]]
+    for name in cells.keys() & {"label", "donor"}:
+        cells[name] = _one_spelling(cells[name])
+    for name in cells.keys() & {"chemistry", "trim"}:
+        cells[name] = [_CHEMISTRIES.get(cell.lower(), cell.lower()) for cell in cells[name]]
+    if "purity" in columns:
+        cells["purity"] = _purities(rows, columns["purity"]).tolist()
+    samples = []
+    for row, values in enumerate(zip(*cells.values())):
+        given = dict(zip(cells, values))
+        for name in ("path", "label") if labelled else ("path",):
+            if not given[name]:
+                raise rows.error(row, f"the {name} is missing.")
+        file = _resolve(given["path"], table.path.parent)
+        if labelled and not file.is_file():
+            raise rows.error(row, f"no file '{given['path']}' beside the sheet.{files.near_name(file)}")
+        samples.append(Sample(**given | {"path": file}))
+        try:
+            samples[-1].options(ReadOptions())
+        except UsageError as error:
+            raise rows.error(row, str(error)) from error
+    if labelled:
+        resolved = pd.Series([Path(str(sample.path)).resolve() for sample in samples])
+        rows.require(~resolved.duplicated().to_numpy(), columns["path"], "is listed twice")
+    return samples
+
+
+def _columns(table: Table, labelled: bool) -> dict[str, int]:
+    if not table.header:
+        if table.width > 2 or (labelled and table.width < 2):
+            raise MethylumeError(
+                f"{table.path} is not a sample sheet: it needs a header with 'path' and 'label', or just those two columns."
+            )
+        return dict(zip(("path", "label"), range(table.width)))
+    table.column(*_NAMES["path"])
+    if labelled:
+        table.column(*_NAMES["label"])
+    columns = {name: column for name, names in _NAMES.items() if (column := table.find(*names)) is not None}
+    for column, title in enumerate(table.header):
+        absent = [name for name in ("donor", "purity", "chemistry") if name not in columns]
+        if column not in columns.values() and (meant := suggestion(title.lower(), absent, closeness=0.79)):
+            raise MethylumeError(f"{table.path} has a column '{title}'.{meant} Rename it either way.")
+    return columns
+
+
+def _one_spelling(cells: list[str]) -> list[str]:
+    """`Tumour` and `tumour` are one label, in its commonest spelling."""
+    spellings = {cell.casefold(): cell for cell, _ in reversed(Counter(cells).most_common())}
+    return [spellings[cell.casefold()] for cell in cells]
+
+
+def _purities(rows: Rows, column: int) -> np.ndarray:
+    percent = rows.text(column).to_pandas().str.endswith("%").to_numpy()
+    values = np.nan_to_num(rows.numbers(column) / np.where(percent, 100, 1), nan=1)
+    rows.require((values > 0) & (values <= 1), column, "is not a purity; write 0.6 or 60%")
+    return values

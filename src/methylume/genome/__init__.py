@@ -1,0 +1,1 @@
+"""Plain arrays and tables. Nothing here knows a file format."""

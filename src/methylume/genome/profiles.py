@@ -1,0 +1,63 @@
+"""Per-region summaries of fragments: what the estimators that ignore single fragments work on."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from methylume.genome.pieces import Pieces
+
+UXM_MIN_CPGS = 4
+
+
+def uxm_counts(pieces: Pieces, regions: int) -> np.ndarray:
+    """[3, regions]: U fragments (up to 25% methylated), M fragments (from 75%), and all with enough CpGs to say."""
+    weight = pieces.weight * (pieces.cpgs >= UXM_MIN_CPGS)
+    kinds = (4 * pieces.methylated <= pieces.cpgs, 4 * pieces.methylated >= 3 * pieces.cpgs, 1)
+    return np.array([np.bincount(pieces.region, weight * kind, regions) for kind in kinds])
+
+
+def call_counts(pieces: Pieces, regions: int) -> np.ndarray:
+    """[2, regions]: methylated calls, and all calls."""
+    return np.array(
+        [np.bincount(pieces.region, pieces.weight * n, regions) for n in (pieces.methylated, pieces.cpgs)]
+    )
+
+
+def ratio(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
+    """NaN where there is nothing to divide by."""
+    return np.divide(part, whole, out=np.full(np.broadcast(part, whole).shape, np.nan), where=whole > 0)
+
+
+@dataclass(frozen=True, eq=False)
+class Profiles:
+    """The references, region by region. NaN marks a class without reads there."""
+
+    target: np.ndarray
+    """[regions]: the class that each region marks."""
+    hypermethylated: np.ndarray
+    """[regions]: whether `share` counts M fragments instead of U."""
+    share: np.ndarray
+    """[regions, classes]"""
+    methylation: np.ndarray
+    """[regions, classes]. An atlas has none."""
+
+    @classmethod
+    def of(cls, by_class: list[Pieces], stated_target: np.ndarray) -> "Profiles":
+        """A region whose stated target is -1 marks the class that lies furthest from the others."""
+        regions = len(stated_target)
+        uxm = np.stack([uxm_counts(pieces, regions) for pieces in by_class], axis=-1)
+        methylation = ratio(*np.stack([call_counts(pieces, regions) for pieces in by_class], axis=-1))
+        mean = ratio(np.nansum(methylation, axis=1), np.isfinite(methylation).sum(axis=1))
+        departure = np.nan_to_num(methylation - mean[:, None])
+        # Two classes are equally far apart; the less methylated one then takes the region, as in UXM's atlases.
+        target = np.where(stated_target >= 0, stated_target, (np.abs(departure) - 1e-6 * departure).argmax(axis=1))
+        hyper = departure[np.arange(regions), target] > 0
+        return cls(target, hyper, ratio(np.where(hyper[:, None], uxm[1], uxm[0]), uxm[2]), methylation)
+
+    def keep(self, classes: np.ndarray) -> "Profiles":
+        """Only these classes. The other classes' regions mark none (-1)."""
+        renumbered = np.full(self.share.shape[1] + 1, -1)
+        renumbered[classes] = np.arange(len(classes))
+        return Profiles(
+            renumbered[self.target], self.hypermethylated, self.share[:, classes], self.methylation[:, classes]
+        )

@@ -1,0 +1,240 @@
+"""The fragment store."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from methylume.genome import contigs, ragged
+from methylume.jit import kernel
+
+Axis = Literal["bp", "cpg"]
+"""Whether positions are base pairs, or CpG numbers as in pat files (1-based, across the genome)."""
+
+
+class Bases(NamedTuple):
+    """A stretch of the reference."""
+
+    chrom: str
+    start: int
+    sequence: str
+
+
+@dataclass
+class Source:
+    """What is known of the file behind some reads. Readers fill it in as they go."""
+
+    name: str = "reads"
+    format: str = "memory"
+    called_from: str | None = None
+    """For alignments: what in them gave the calls."""
+    axis: Axis = "bp"
+    contig_lengths: dict[str, int] = field(default_factory=dict)
+    dropped: Counter[str] = field(default_factory=Counter)
+    trim: list[int] = field(default_factory=lambda: [0, 0, 0, 0])
+    unconverted: float | None = None
+    """The share of cytosines outside CpGs that read as methylated."""
+    copies_possible: bool = False
+    """Whether fragments have their true ends, come from an amplified library, and carry no duplicate flag."""
+    bases: list[Bases] = field(default_factory=list)
+
+    def drop(self, reason: str, number: int | np.integer) -> None:
+        if number:
+            self.dropped[reason] += int(number)
+
+    def summary(self) -> dict[str, object]:
+        return {name: getattr(self, name) for name in ("format", "called_from", "dropped", "trim", "unconverted")}
+
+    def losses(self) -> str:
+        """A sentence on what was dropped, if anything was."""
+        reasons = ", ".join(f"{number:,} {reason}" for reason, number in self.dropped.most_common())
+        return f" Dropped: {reasons}." if reasons else ""
+
+
+@dataclass(frozen=True, eq=False)
+class Reads:
+    """Fragments and their CpG calls, as ragged arrays."""
+
+    contigs: tuple[str, ...]
+    contig: np.ndarray
+    """int32 [fragments]: an index into `contigs`."""
+    spans: np.ndarray
+    """int32 [fragments, 4]: start and end of read 1, then of read 2 (-1 if there is none)."""
+    strand: np.ndarray
+    """int8 [fragments]: 1 for the top strand, -1 for the bottom, 0 where the format loses it."""
+    count: np.ndarray
+    """int32 [fragments]: how many identical molecules a row stands for."""
+    offsets: np.ndarray
+    positions: np.ndarray
+    """int32 [calls]: each CpG's top-strand C, rising within a fragment."""
+    calls: np.ndarray
+    """uint8 [calls]: 1 for methylated."""
+    names: pa.Array | None = None
+    source: Source = field(default_factory=Source)
+
+    @classmethod
+    def from_calls(
+        cls,
+        contig_names: Sequence[str],
+        contig: np.ndarray,
+        offsets: np.ndarray,
+        positions: np.ndarray,
+        calls: np.ndarray,
+        count: np.ndarray | None = None,
+    ) -> "Reads":
+        """Fragments that are known by their calls alone. Each spans its first to its last call."""
+        spans = np.full((len(contig), 4), -1, dtype=np.int32)
+        called = np.diff(offsets) > 0
+        spans[called, 0] = positions[offsets[:-1][called]]
+        spans[called, 1] = positions[offsets[1:][called] - 1] + 1
+        return cls(
+            tuple(contig_names),
+            contig.astype(np.int32),
+            spans,
+            np.zeros(len(contig), dtype=np.int8),
+            np.ones(len(contig), dtype=np.int32) if count is None else count.astype(np.int32),
+            offsets.astype(np.int64, copy=False),
+            positions.astype(np.int32, copy=False),
+            calls.astype(np.uint8, copy=False),
+        )
+
+    @classmethod
+    def empty(cls, source: Source) -> "Reads":
+        nothing = np.zeros(0)
+        return replace(cls.from_calls((), nothing, np.zeros(1, dtype=np.int64), nothing, nothing), source=source)
+
+    @classmethod
+    def concatenate(cls, parts: Sequence["Reads"]) -> "Reads":
+        """All of `parts`, with the source of the first."""
+        source = parts[0].source
+        parts = [part for part in parts if len(part)] or parts[:1]
+        if len(parts) == 1:
+            return replace(parts[0], source=source)
+        names, contig = parts[0].contigs, [part.contig for part in parts]
+        if any(part.contigs != names for part in parts):
+            names = contigs.union(part.contigs for part in parts)
+            contig = [contigs.match(part.contigs, names)[part.contig] for part in parts]
+        columns = {
+            column: np.concatenate([getattr(part, column) for part in parts])
+            for column in ("spans", "strand", "count", "positions", "calls")
+        }
+        named = all(part.names is not None for part in parts)
+        return cls(
+            names,
+            np.concatenate(contig),
+            offsets=ragged.offsets_of(np.concatenate([part.cpgs for part in parts])),
+            names=pa.concat_arrays([part.names for part in parts]) if named else None,
+            source=source,
+            **columns,
+        )
+
+    def __len__(self) -> int:
+        return len(self.contig)
+
+    @cached_property
+    def cpgs(self) -> np.ndarray:
+        return np.diff(self.offsets)
+
+    @property
+    def start(self) -> np.ndarray:
+        return np.where(self.spans[:, 2] < 0, self.spans[:, 0], np.minimum(self.spans[:, 0], self.spans[:, 2]))
+
+    @property
+    def end(self) -> np.ndarray:
+        return np.maximum(self.spans[:, 1], self.spans[:, 3])
+
+    @property
+    def sites(self) -> np.ndarray:
+        """Each call's place, as `contigs.pack` gives it."""
+        return contigs.pack(np.repeat(self.contig, self.cpgs), self.positions)
+
+    def take(self, rows: np.ndarray) -> "Reads":
+        """The fragments that an array of indexes, or a mask, picks."""
+        if rows.dtype == bool:
+            if rows.all():
+                return self
+            rows = np.flatnonzero(rows)
+        starts, offsets = self.offsets[rows], ragged.offsets_of(self.cpgs[rows])
+        return Reads(
+            self.contigs,
+            self.contig[rows],
+            self.spans.take(rows, axis=0),
+            self.strand[rows],
+            self.count[rows],
+            offsets,
+            ragged.gather(self.positions, starts, offsets),
+            ragged.gather(self.calls, starts, offsets),
+            None if self.names is None else self.names.take(rows),
+            self.source,
+        )
+
+    def with_counts(self, count: np.ndarray) -> "Reads":
+        """The same patterns in other numbers. Those that get none are gone."""
+        return replace(self, count=count.astype(np.int32)).take(count > 0)
+
+    def name_digests(self) -> np.ndarray:
+        assert self.names is not None
+        return ragged.hash_text(*ragged.bytes_of(self.names))
+
+    def pattern_digests(self) -> np.ndarray:
+        return ragged.hash_calls(self.offsets, self.positions, self.calls)
+
+    def merge(self, rows: np.ndarray, groups: np.ndarray) -> "Reads":
+        """One fragment from each `rows[groups[i]:groups[i + 1]]`, whose first two rows are the mates.
+
+        A CpG that is called more than once counts once if the calls agree, and is dropped if they do not.
+        """
+        first, paired = rows[groups[:-1]], np.diff(groups) > 1
+        spans = self.spans.take(first, axis=0)
+        spans[paired, 2:] = self.spans[rows[groups[:-1][paired] + 1], :2]
+        return Reads(
+            self.contigs,
+            self.contig[first],
+            spans,
+            self.strand[first],
+            self.count[first],
+            *_merge_calls(rows, groups, self.offsets, self.positions, self.calls),
+            None if self.names is None else self.names.take(first),
+            self.source,
+        )
+
+    def merge_by_name(self, second: np.ndarray) -> "Reads":
+        """Merge the rows that share a name and a contig. `second` marks the rows that are read 2."""
+        molecule = self.name_digests() + self.contig.astype(np.uint64)
+        _, first_row, group = np.unique(molecule, return_index=True, return_inverse=True)
+        rows = np.lexsort((second, first_row[group]))
+        return self.merge(rows, ragged.run_offsets(group[rows]))
+
+
+@kernel
+def _merge_calls(
+    rows: np.ndarray, groups: np.ndarray, offsets: np.ndarray, positions: np.ndarray, calls: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    new_offsets = np.zeros(len(groups), dtype=np.int64)
+    new_positions, new_calls = np.empty_like(positions), np.empty_like(calls)
+    cursor = offsets[:-1].copy()
+    size = 0
+    for group in range(len(groups) - 1):
+        while True:
+            lowest = np.int64(1 << 40)
+            for member in range(groups[group], groups[group + 1]):
+                row = rows[member]
+                if cursor[row] < offsets[row + 1]:
+                    lowest = min(lowest, positions[cursor[row]])
+            if lowest == 1 << 40:
+                break
+            states = 0
+            for member in range(groups[group], groups[group + 1]):
+                row = rows[member]
+                while cursor[row] < offsets[row + 1] and positions[cursor[row]] == lowest:
+                    states |= 1 << calls[cursor[row]]
+                    cursor[row] += 1
+            if states != 3:
+                new_positions[size], new_calls[size] = lowest, states - 1
+                size += 1
+        new_offsets[group + 1] = size
+    return new_offsets, new_positions[:size], new_calls[:size]

@@ -1,0 +1,63 @@
+"""Cross-validation folds: by donor across all labels, and by fragment for a class with one donor."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from methylume.genome import ragged
+from methylume.genome.reads import Reads
+
+MAX_FOLDS = 5
+BY_FRAGMENT = -1
+
+
+@dataclass(frozen=True)
+class Folds:
+    count: int
+    of_sample: tuple[int, ...]
+    """The fold in which each sample is held out, or BY_FRAGMENT."""
+    seed: int
+
+    @classmethod
+    def assign(cls, labels: Sequence[str], donors: Sequence[str], seed: int) -> "Folds":
+        classes = {
+            donor: sorted({label for label, other in zip(labels, donors) if other == donor})
+            for donor in sorted(set(donors))
+        }
+        sizes = Counter(label for own in classes.values() for label in own)
+        count = MAX_FOLDS if max(sizes.values()) == 1 else min(MAX_FOLDS, max(sizes.values()))
+        shuffled = [list(classes)[index] for index in np.random.default_rng(seed).permutation(len(classes))]
+        held: list[Counter[str]] = [Counter() for _ in range(count)]
+        fold_of = {}
+        for donor in sorted(shuffled, key=lambda donor: -len(classes[donor])):
+            crowding = [(sum(fold[label] / sizes[label] for label in classes[donor]), fold.total()) for fold in held]
+            fold_of[donor] = crowding.index(min(crowding))
+            held[fold_of[donor]].update(classes[donor])
+        spread = {label for label in sizes if sum(label in fold for fold in held) > 1}
+        return cls(
+            count, tuple(fold_of[d] if label in spread else BY_FRAGMENT for label, d in zip(labels, donors)), seed
+        )
+
+    def held_out(self, sample: int, reads: Reads) -> np.ndarray:
+        """[folds, rows]: how many of each row's molecules each fold holds out.
+
+        A molecule's fold depends on its name or, without one, its calls, so it is the same in every pass over a file.
+        """
+        held = np.zeros((self.count, len(reads)), dtype=np.int32)
+        if self.of_sample[sample] != BY_FRAGMENT:
+            held[self.of_sample[sample]] = reads.count
+            return held
+        if reads.names is not None:
+            identity, earlier = reads.name_digests(), np.zeros(len(reads), dtype=np.int64)
+        else:
+            identity = reads.pattern_digests()
+            earlier = pd.Series(reads.count).groupby(identity).cumsum().to_numpy() - reads.count
+        offsets = ragged.offsets_of(reads.count)
+        row = ragged.rows_of(offsets)
+        copy = np.arange(len(row)) + (earlier - offsets[:-1])[row] + (self.seed % 2**30 << 32)
+        fold = ragged.scramble(identity[row] + ragged.scramble(copy.astype(np.uint64))) % np.uint64(self.count)
+        held += np.bincount(fold.astype(np.int64) * len(reads) + row, minlength=held.size).reshape(held.shape)
+        return held

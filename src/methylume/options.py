@@ -1,0 +1,131 @@
+"""Settings. The command line imports this at start-up, so it loads nothing heavy."""
+
+import os
+from dataclasses import dataclass, fields
+from typing import Any, Literal, NamedTuple, get_args, get_origin
+
+from methylume.errors import UsageError
+
+StrPath = str | os.PathLike[str]
+
+Chemistry = Literal["auto", "bisulfite", "em-seq", "taps", "5-base", "modbam"]
+Duplicates = Literal["auto", "flagged", "ends", "keep"]
+Method = Literal["compact", "epialleles", "cancerdetector"]
+Estimator = Literal["mixture", "skewness", "per-type", "cancerdetector", "uxm", "houseman"]
+Rank = Literal["auto", "area", "reads"]
+Direction = Literal["both", "balanced", "hyper", "hypo"]
+SiteFormat = Literal[
+    "auto", "bismark-cov", "cpg-report", "bedmethyl", "modkit", "bedgraph", "methyldackel", "dss", "methylkit", "beta"
+]
+RegionFormat = Literal["auto", "bed", "dss", "metilene", "dmrseq", "wgbstools"]
+
+
+def require_choice(name: str, value: str, choices: Any) -> None:
+    if value not in get_args(choices):
+        raise UsageError(f"{name} '{value}' is not one of: {', '.join(get_args(choices))}.")
+
+
+def _require_choices(options: Any) -> None:
+    for field in fields(options):
+        if get_origin(field.type) is Literal:
+            require_choice(field.name, getattr(options, field.name), field.type)
+
+
+def _require_within(name: str, value: float, low: float, high: float) -> None:
+    if not low <= value <= high:
+        raise UsageError(f"{name} must be between {low:g} and {high:g}, not {value:g}.")
+
+
+def require_seed(seed: int) -> None:
+    _require_within("seed", seed, 0, 2**32)
+
+
+class Trim(NamedTuple):
+    """Bases to ignore at each end of each mate, in the order of sequencing."""
+
+    read1_start: int = 0
+    read1_end: int = 0
+    read2_start: int = 0
+    read2_end: int = 0
+
+    @classmethod
+    def parse(cls, text: str) -> "Trim":
+        parts = text.replace(",", " ").replace(";", " ").split()
+        if text.lower() == "none":
+            return cls()
+        if len(parts) not in (1, 4) or not all(part.isdecimal() and len(part) < 7 for part in parts):
+            raise UsageError(
+                f"trim '{text}' should be auto, none, one number for every end, or four numbers such as 0,0,10,0 "
+                "(start and end of read 1, then of read 2)."
+            )
+        return cls(*map(int, parts * (4 // len(parts))))
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """How read files become fragments. `docs/inputs.md` explains each setting."""
+
+    chemistry: Chemistry = "auto"
+    min_mapq: int = 10
+    min_base_quality: int = 5
+    min_confidence: float = 0.67
+    max_unconverted: int | None = None
+    duplicates: Duplicates = "auto"
+    trim: str | None = None
+    """As `Trim.parse` takes it, or "auto". None leaves it to the command: auto, except in `pileup`."""
+
+    def __post_init__(self) -> None:
+        _require_choices(self)
+        _require_within("min_mapq", self.min_mapq, 0, 255)
+        _require_within("min_base_quality", self.min_base_quality, 0, 93)
+        _require_within("min_confidence", self.min_confidence, 0.5, 1)
+        _require_within("max_unconverted", self.max_unconverted or 0, 0, 1e9)
+        if self.trim not in (None, "auto"):
+            Trim.parse(str(self.trim))
+
+    @property
+    def inverted(self) -> bool:
+        """Whether it is the methylated cytosines that read as T."""
+        return self.chemistry in ("taps", "5-base")
+
+
+@dataclass(frozen=True)
+class MarkerOptions:
+    """How markers are called and chosen. The thresholds are the MethylBERT paper's."""
+
+    top: int = 100
+    delta: float = 0.2
+    p_threshold: float = 0.05
+    min_cpgs: int = 4
+    min_length: int = 50
+    merge: int = 50
+    smoothing_span: int = 500
+    direction: Direction = "both"
+    rank: Rank = "auto"
+    sex_chromosomes: bool = False
+    site_format: SiteFormat = "auto"
+
+    def __post_init__(self) -> None:
+        _require_choices(self)
+        _require_within("delta", self.delta, 0, 1)
+        _require_within("p_threshold", self.p_threshold, 0, 1)
+        for name in ("top", "min_cpgs", "min_length", "merge"):
+            _require_within(name, getattr(self, name), 0, 1e9)
+        _require_within("smoothing_span", self.smoothing_span, 0, 10_000)
+
+
+@dataclass(frozen=True)
+class EstimateOptions:
+    """How fractions are estimated."""
+
+    estimator: Estimator = "mixture"
+    include: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+    unknown: bool = False
+    sex_chromosomes: bool = False
+    """Whether an atlas's markers on X and Y are used."""
+
+    def __post_init__(self) -> None:
+        _require_choices(self)
+        if self.unknown and self.estimator != "mixture":
+            raise UsageError(f"--unknown needs the default estimator, not '{self.estimator}'.")

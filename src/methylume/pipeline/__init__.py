@@ -1,0 +1,1 @@
+"""The public functions: they read, call the parts, and write."""

@@ -1,0 +1,77 @@
+"""`classify`: which class each fragment came from."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+
+from methylume.classifiers.base import Compute
+from methylume.errors import UsageError
+from methylume.formats import files
+from methylume.formats.alignments.tagging import write_tagged
+from methylume.formats.fasta import Reference
+from methylume.formats.read_file import ALIGNMENTS, recognise
+from methylume.formats.results import write_table
+from methylume.genome.evidence import ErrorRates
+from methylume.genome.reads import Reads
+from methylume.options import ReadOptions, StrPath
+from methylume.parallel import thread_count
+from methylume.pipeline.model import Model
+from methylume.pipeline.sample_reading import read_for
+from methylume.progress import log
+
+
+def classify(
+    file: StrPath | Reads,
+    model: Model | StrPath,
+    out: StrPath | None = None,
+    *,
+    reference: StrPath | None = None,
+    read_options: ReadOptions | None = None,
+    threads: int | None = None,
+    device: str | None = None,
+) -> pd.DataFrame:
+    """One row a fragment in the model's regions, with each class's probability under equal priors.
+
+    `out` may end in .tsv, .tsv.gz or .parquet, or in .bam for a tagged copy of the input.
+    """
+    files.check_output(out, [file, reference])
+    ending = "" if out is None else Path(out).suffix.lower()
+    if ending in (".sam", ".cram") or (
+        ending == ".bam" and (isinstance(file, Reads) or recognise(files.existing(file)) not in ALIGNMENTS)
+    ):
+        raise UsageError(
+            "tagged reads are written as .bam, from a BAM, CRAM or SAM. Otherwise end --out in .tsv or .parquet."
+        )
+    model, fasta, cores, options = (
+        Model.of(model),
+        Reference.of(reference),
+        thread_count(threads),
+        read_options or ReadOptions(),
+    )
+    if options.duplicates == "auto":  # nothing is added up here, so a copy does no harm
+        options = replace(options, duplicates="flagged")
+    if model.validation and not model.validation.signal:
+        log.warning("The model found no signal in training, so these classes mean little.")
+    reads, pieces = read_for(model, file, fasta, options, cores)
+    distinct, row = pieces.distinct()
+    probabilities = model.classifier.score(distinct, ErrorRates(), Compute(cores, device)).probabilities[row]
+    table = pd.DataFrame(
+        {
+            "name": "" if reads.names is None else reads.names.to_pandas(),
+            "chrom": pd.Index(reads.contigs)[reads.contig],
+            "start": reads.start,
+            "end": reads.end,
+            "count": reads.count,
+            "cpgs": pieces.per_fragment(pieces.cpgs),
+            "methylated": pieces.per_fragment(pieces.methylated),
+            "cell_type": pd.Index(model.labels)[probabilities.argmax(axis=1)],
+            **{f"p_{label}": column for label, column in zip(model.labels, probabilities.T)},
+        }
+    )
+    if out is not None and ending == ".bam" and not isinstance(file, Reads):
+        classes = zip(table["cell_type"].tolist(), probabilities.max(axis=1).tolist())
+        write_tagged(Path(file), out, dict(zip(table["name"].tolist(), classes)), fasta, cores)
+    elif out is not None:
+        write_table([table], out)
+    return table

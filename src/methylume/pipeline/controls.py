@@ -1,0 +1,77 @@
+"""Healthy samples of the same assay, as one more class."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from methylume.classifiers.base import Classifier, Compute, Labelled
+from methylume.deconvolution.calibration import Calibration, Check
+from methylume.errors import MethylumeError
+from methylume.formats.sheet import Sample
+from methylume.genome.evidence import ErrorRates
+from methylume.genome.pieces import Pieces
+from methylume.genome.reads import Reads
+from methylume.parallel import ordered_map
+from methylume.progress import track
+
+_MAX_FOLDS = 10
+
+
+class Panel(NamedTuple):
+    """What a sample is scored with: a classifier, the columns of its evidence that are wanted, and their calibration."""
+
+    classifier: Classifier
+    columns: np.ndarray
+    calibration: Calibration
+
+
+class Controls:
+    def __init__(self, samples: Sequence[Sample], pieces: Sequence[Pieces], panel: Panel, threads: int) -> None:
+        self._samples, self._panel = samples, panel
+        self._labelled = [Labelled(own.distinct()[0], 0, sample.person) for sample, own in zip(samples, pieces)]
+        self._columns = np.append(panel.columns, -1)
+        self._classifier = panel.classifier.with_class(self._labelled)
+        donors = list(dict.fromkeys(sample.person for sample in samples))
+        folds = (
+            [set(donors[first::_MAX_FOLDS]) for first in range(min(len(donors), _MAX_FOLDS))]
+            if len(donors) > 1
+            else []
+        )
+        checked = track(ordered_map(self._check, folds, threads), "learning the background", len(folds))
+        self._checks = [check for checks in checked for check in checks]
+
+    def _without(self, donors: set[str]) -> Classifier:
+        return self._panel.classifier.with_class([sample for sample in self._labelled if sample.donor not in donors])
+
+    def _check(self, donors: set[str]) -> list[Check]:
+        classifier, truth = self._without(donors), np.eye(len(self._columns))[-1]
+        return [
+            Check.of(
+                classifier.score(own.pieces, ErrorRates(), Compute()).keep(self._columns),
+                len(truth) - 1,
+                own.donor,
+                truth,
+            )
+            for own in self._labelled
+            if own.donor in donors
+        ]
+
+    def panel_for(self, sample: Sample) -> Panel:
+        """The background for a sample, which leaves out that sample's own donor."""
+        own = {control.person for control in self._samples if _same_donor(sample, control)}
+        if all(control.donor in own for control in self._labelled):
+            raise MethylumeError(
+                f"'{sample.name}' is of the only control donor, so no background is left to score it against."
+            )
+        calibration = self._panel.calibration.with_class([check for check in self._checks if check.donor not in own])
+        return Panel(self._without(own) if own else self._classifier, self._columns, calibration)
+
+
+def _same_donor(sample: Sample, control: Sample) -> bool:
+    if isinstance(sample.path, Reads) or isinstance(control.path, Reads):
+        same_file = sample.path is control.path
+    else:
+        same_file = Path(sample.path).resolve() == Path(control.path).resolve()
+    return same_file or sample.name == control.name or sample.person.casefold() == control.person.casefold()

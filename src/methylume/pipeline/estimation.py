@@ -1,0 +1,90 @@
+"""One sample's pieces to its fractions and status."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from methylume.classifiers.base import Compute
+from methylume.deconvolution import fit_check, intervals, mixture, published
+from methylume.deconvolution.by_region import ByRegion, by_region
+from methylume.deconvolution.error_rates import estimate_errors
+from methylume.deconvolution.intervals import Estimate
+from methylume.errors import UsageError
+from methylume.genome.evidence import ErrorRates, Evidence
+from methylume.genome.pieces import Pieces
+from methylume.options import EstimateOptions
+from methylume.pipeline.controls import Panel
+from methylume.pipeline.model import Model
+
+_MIN_COVERED = 0.25
+"""The share of the regions below which a sample has `few_regions`."""
+
+
+class Estimated(NamedTuple):
+    estimate: Estimate
+    regions: ByRegion
+    status: str
+    errors: ErrorRates
+
+
+@dataclass(frozen=True, eq=False)
+class Estimation:
+    model: Model
+    classes: np.ndarray
+    options: EstimateOptions
+    controlled: bool
+
+    def __post_init__(self) -> None:
+        name = self.options.estimator
+        if self.controlled and name != "mixture":
+            raise UsageError(f"--controls needs the default estimator, not '{name}'.")
+        if name in ("skewness", "cancerdetector") and len(self.classes) != 2:
+            raise UsageError(
+                f"the estimator '{name}' compares two classes, not {len(self.classes)}. Choose two with --include."
+            )
+        if name == "houseman" and self.model.method == "atlas":
+            raise UsageError(
+                "the estimator 'houseman' needs methylation levels, which an atlas lacks. Train a model."
+            )
+
+    def __call__(self, pieces: Pieces, panel: Panel, compute: Compute) -> Estimated:
+        model, options, pieces = self.model, self.options, pieces.distinct()[0]
+        classifier, columns, calibration = panel
+        errors = ErrorRates()
+        if model.adapt and not self.controlled:
+            classifier = model.adapt(pieces)
+        elif options.estimator == "mixture":
+            errors = estimate_errors(
+                lambda some, rates: classifier.rough().score(some, rates, compute).keep(columns), pieces
+            )
+        evidence = classifier.score(pieces, errors, compute).keep(columns)
+        if options.estimator == "mixture":
+            evidence = calibration.apply(evidence)
+            estimate = intervals.estimate(evidence, calibration.spread, calibration.blank_excess)
+            fits = calibration.fits(evidence, estimate.fraction)
+        else:
+            estimate = Estimate.bare(self._published(evidence))
+            fits = calibration.fits(evidence, mixture.solve(evidence.likelihood, pieces.count))
+        if options.unknown:
+            evidence, calibration = fit_check.with_unknown(evidence, adapt=not fits), calibration.with_class([])
+            estimate = intervals.estimate(evidence, calibration.spread, calibration.blank_excess)
+            fits = calibration.fits(evidence, estimate.fraction)
+        regions = by_region(evidence, estimate.fraction)
+        doubts = {
+            "no_signal": model.validation is not None and not model.validation.signal,
+            "few_regions": len(regions.region) < _MIN_COVERED * len(model.regions),
+            "poor_fit": not fits,
+        }
+        return Estimated(estimate, regions, next((doubt for doubt, holds in doubts.items() if holds), "ok"), errors)
+
+    def _published(self, evidence: Evidence) -> np.ndarray:
+        name, profiles = self.options.estimator, self.model.profiles.keep(self.classes)
+        if name == "per-type":
+            return published.per_type(evidence, profiles)
+        if name in ("uxm", "houseman"):
+            return (published.uxm if name == "uxm" else published.houseman)(evidence.pieces, profiles)
+        labels = [self.model.labels[label] for label in self.classes]
+        marked = np.bincount(profiles.target[profiles.target >= 0], minlength=2)
+        tumour = 1 - labels.index(self.model.normal) if self.model.normal in labels else int(marked.argmax())
+        return (published.skewness if name == "skewness" else published.cancerdetector)(evidence, tumour)

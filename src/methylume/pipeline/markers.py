@@ -1,0 +1,69 @@
+"""`markers`: the regions that tell the classes apart."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from methylume.formats import files
+from methylume.formats.fasta import Reference
+from methylume.formats.region_table import RegionsLike, read_regions
+from methylume.formats.results import write_table
+from methylume.formats.sheet import Samples, read_samples
+from methylume.genome.regions import Regions
+from methylume.learning.metrics import benjamini_hochberg
+from methylume.options import MarkerOptions, ReadOptions, StrPath
+from methylume.parallel import thread_count
+from methylume.pipeline.marker_search import MarkerSearch, no_markers
+from methylume.pipeline.references import References
+from methylume.progress import log
+
+
+def markers(
+    samples: Samples,
+    out: StrPath | None = None,
+    *,
+    reference: StrPath | None = None,
+    within: RegionsLike | None = None,
+    sites_out: StrPath | None = None,
+    normal: str | None = None,
+    options: MarkerOptions | None = None,
+    read_options: ReadOptions | None = None,
+    seed: int = 0,
+    threads: int | None = None,
+) -> pd.DataFrame:
+    """Find each class's markers in read files or site tables, the best first. `sites_out` gets the test of every CpG."""
+    options = options or MarkerOptions()
+    listed = read_samples(samples, labelled=True)
+    for path in (out, sites_out):
+        files.check_output(path, [samples, reference, within, *(sample.path for sample in listed)])
+    references = References(
+        listed, Reference.of(reference), read_options or ReadOptions(), thread_count(threads), normal
+    )
+    references.require_classes()
+    site_tables: list[pd.DataFrame] = []
+    with MarkerSearch.counted(references, options, None if within is None else read_regions(within), None) as search:
+        candidates = search.candidates(site_tables=site_tables if sites_out else None)
+        reads = references.load(Regions(candidates), may_lack=True) if search.by_reads and len(candidates) else []
+        found = search.choose(candidates, reads, seed)
+    if found.empty:
+        log.warning("%s", no_markers(options))
+    if sites_out:
+        _write_sites(site_tables, references.labels, Path(sites_out))
+    if out:
+        write_table([found.rename(columns={"chrom": "#chrom"})], out)
+    return found
+
+
+def _write_sites(tables: list[pd.DataFrame], labels: tuple[str, ...], path: Path) -> None:
+    adjusted = benjamini_hochberg(np.concatenate([table["p_value"] for table in tables]))
+    parts = np.split(adjusted, np.cumsum([len(table) for table in tables])[:-1])
+    write_table(
+        (
+            table.assign(
+                chrom=table["chrom"].astype(str), target=labels[table["target"].iloc[0]], q_value=part
+            ).rename(columns={"chrom": "#chrom"})
+            for table, part in zip(tables, parts)
+        ),
+        path,
+    )

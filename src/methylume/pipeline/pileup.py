@@ -1,0 +1,46 @@
+"""`pileup`: methylation counted per CpG."""
+
+from dataclasses import replace
+
+import pandas as pd
+
+from methylume.errors import MethylumeError, NoReadsError
+from methylume.formats import files
+from methylume.formats.region_table import RegionsLike
+from methylume.formats.results import write_table
+from methylume.formats.site_table import coverage_table
+from methylume.genome.reads import Reads
+from methylume.genome.sites import SiteCounts, SiteSum
+from methylume.options import ReadOptions, StrPath
+from methylume.pipeline.extract import open_reads
+from methylume.progress import log
+
+
+def pileup(
+    file: StrPath | Reads,
+    out: StrPath | None = None,
+    *,
+    regions: RegionsLike | None = None,
+    reference: StrPath | None = None,
+    read_options: ReadOptions | None = None,
+    threads: int | None = None,
+) -> pd.DataFrame:
+    """One row a CpG in Bismark's coverage layout, with 1-based positions. Ends are trimmed only when asked."""
+    files.check_output(out, [file, regions, reference])
+    options = read_options or ReadOptions()
+    reads = open_reads(file, regions, reference, replace(options, trim=options.trim or "none"), threads)
+    summed = SiteSum()
+    for batch in reads.batches():
+        if reads.source.axis == "cpg":
+            raise MethylumeError(f"{reads.source.name} numbers its CpGs instead of placing them. Give --reference.")
+        summed.add(SiteCounts.of(batch))
+    counts = summed.total()
+    if reads.regions is not None:
+        counts = counts.take(reads.regions.locate(counts.contigs, counts.sites) >= 0)
+    if not len(counts):
+        raise NoReadsError(f"{reads.source.name} has no CpG calls in the regions.{reads.source.losses()}")
+    table = coverage_table(counts)
+    log.info("Counted %s CpGs.%s", f"{len(table):,}", reads.source.losses())
+    if out is not None:
+        write_table([table], out, header=False)
+    return table

@@ -1,0 +1,42 @@
+"""Messages and progress, both on stderr."""
+
+import logging
+import sys
+import threading
+import time
+from collections.abc import Iterable, Iterator
+from typing import TypeVar
+
+Item = TypeVar("Item")
+
+log = logging.getLogger("methylume")
+
+_SECONDS_BETWEEN_LINES = 10
+_bar_in_use = threading.Lock()
+
+
+def track(items: Iterable[Item], doing: str, total: int | None = None) -> Iterator[Item]:
+    """Pass `items` through, showing a bar on a terminal and a line now and then elsewhere."""
+    if sys.stderr.isatty() and log.isEnabledFor(logging.INFO):
+        yield from _with_bar(items, doing, total)
+        return
+    started = reported = time.monotonic()
+    for done, item in enumerate(items, 1):
+        yield item
+        if (now := time.monotonic()) - reported > _SECONDS_BETWEEN_LINES:
+            reported = now
+            log.info("%s: %s after %.0f s", doing, f"{done} of {total}" if total else "still going", now - started)
+
+
+def _with_bar(items: Iterable[Item], doing: str, total: int | None) -> Iterator[Item]:
+    from rich import console, markup, progress
+
+    if not _bar_in_use.acquire(blocking=False):  # only the outermost task gets a bar
+        yield from items
+        return
+    try:
+        yield from progress.track(
+            items, markup.escape(doing), total, console=console.Console(stderr=True), transient=True
+        )
+    finally:
+        _bar_in_use.release()
