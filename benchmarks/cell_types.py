@@ -28,9 +28,7 @@ def mixed(rng, pools, shares, fragments):
 def compare(mixtures, labels, estimators, **scorer):
     reads, truth = [own for own, _ in mixtures], np.array([shares for _, shares in mixtures])
     found = {name: estimates(reads, labels, name, **scorer) for name in estimators}
-    errors = {name: own["fraction"] - truth for name, own in found.items()} | {
-        "equal shares": 1 / len(labels) - truth
-    }
+    errors = {name: own["fraction"] - truth for name, own in found.items()} | {"equal shares": 1 / len(labels) - truth}
     table = pd.DataFrame(
         {name: {"MAE": np.abs(error).mean(), "MSE": (error**2).mean()} for name, error in errors.items()}
     ).T
@@ -65,9 +63,7 @@ def atlas(scratch, seed):
     """40 re-mixtures of each kind, of fragments of 31 cell types, with their atlas and no training"""
     rng, folder = np.random.default_rng(seed), DATA / "celltypes31"
     reads = methylume.read(folder / "mixture.epiread.gz")
-    types = pd.read_csv(folder / "mixture.epiread.gz", sep="\t", header=None, index_col=3)[10][
-        reads.names.to_pylist()
-    ]
+    types = pd.read_csv(folder / "mixture.epiread.gz", sep="\t", header=None, index_col=3)[10][reads.names.to_pylist()]
     labels = sorted(set(types))
     pools = [reads.take((types == label).to_numpy()) for label in labels]
     sizes = np.array([len(pool) for pool in pools])

@@ -87,7 +87,7 @@ def lymphoma(scratch, seed):
             )
             for fold in range(5)
         ]
-        repeats.append(scores(pd.concat(parts)))
+        repeats += map(scores, parts)
     show(sum(repeats) / len(repeats))
     print(
         "training, whole command:",

@@ -29,8 +29,7 @@ if TYPE_CHECKING:
 
 _MODULES = {
     **{
-        name: f"pipeline.{name}"
-        for name in ("classify", "deconvolve", "demo", "extract", "markers", "pileup", "train")
+        name: f"pipeline.{name}" for name in ("classify", "deconvolve", "demo", "extract", "markers", "pileup", "train")
     },
     "read": "pipeline.extract",
     "simulate_mixture": "pipeline.simulate",

@@ -52,9 +52,7 @@ def smoothed(shares: np.ndarray, target: np.ndarray) -> np.ndarray:
 def build(values: np.ndarray, hypermethylated: np.ndarray, spread: np.ndarray = _START) -> Epialleles:
     """The classifier for smoothed atlas `values`. At an M marker the levels are mirrored."""
     rates = np.where(hypermethylated[:, None], 1 - LEVELS, LEVELS)
-    return Epialleles(
-        np.zeros(0, dtype=np.int64), rates.astype(np.float32), _shares(values, spread).astype(np.float32)
-    )
+    return Epialleles(np.zeros(0, dtype=np.int64), rates.astype(np.float32), _shares(values, spread).astype(np.float32))
 
 
 def _shares(values: np.ndarray, spread: np.ndarray) -> np.ndarray:

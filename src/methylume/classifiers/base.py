@@ -50,6 +50,12 @@ class TrainingSet:
     def purity(self) -> np.ndarray:
         return self.per_piece([sample.purity for sample in self.samples])
 
+    @cached_property
+    def class_purity(self) -> np.ndarray:
+        return np.array(
+            [np.mean([s.purity for s in self.samples if s.label == label]) for label in range(self.classes)]
+        )
+
 
 class Classifier(Protocol):
     @property

@@ -35,7 +35,7 @@ class Shape:
 
 SHAPES = (
     Shape("levels", pseudocalls=300, offset_spread=0.4),
-    Shape("loose levels", pseudocalls=15, offset_spread=0.8),
+    Shape("loose levels", pseudocalls=8, offset_spread=0.6),
     Shape("patterns", pseudocalls=2, offset_spread=0.8, levels=False, rounds=60),
 )
 
@@ -125,9 +125,7 @@ def fit(training: TrainingSet, shape: Shape, seed: int) -> Epialleles:
         expected = special.expit(levels + offsets[:, None])
         residual, information = methylated - total * expected, total * expected * (1 - expected)
         precision = shape.offset_spread**-2
-        offsets += np.clip(
-            (residual.sum(axis=1) - precision * offsets) / (information.sum(axis=1) + precision), -1, 1
-        )
+        offsets += np.clip((residual.sum(axis=1) - precision * offsets) / (information.sum(axis=1) + precision), -1, 1)
         expected = special.expit(levels + offsets[:, None])
         if shape.levels:
             step = (methylated - total * expected).sum(axis=0) / ((total * expected * (1 - expected)).sum(axis=0) + 5)
@@ -151,7 +149,7 @@ def _purified(fit: _ShareFit, training: TrainingSet) -> np.ndarray:
     weighted, total = (
         np.bincount(fit.cell, fit.weight * x, cells).reshape(-1, training.classes) for x in (training.purity, 1)
     )
-    purity = ((weighted + usual) / (total + 1))[:, :, None]
+    purity = ((weighted + training.class_purity) / (total + 1))[:, :, None]
     return (fit.shares - (1 - purity) * fit.shares[:, [training.normal]]) / purity
 
 

@@ -1,20 +1,21 @@
 """Each class's shares of the kinds of molecule, region by region, shrunk by empirical Bayes.
 
-The prior is a mixture of Dirichlet distributions. Most of its parts are profiles that recur across regions, such as
-"nearly all unmethylated, with a rare methylated molecule". The rest say "as the other classes are in this region",
-so that a class with few reads somewhere does not differ from the others by accident.
+The prior is a mixture of Dirichlet distributions. Its parts are profiles that recur across regions, such as
+"nearly all unmethylated, with a rare methylated molecule". A class follows one alone, or together with the
+region's other classes, so that a class with few reads somewhere does not differ from the others by accident.
 """
 
 import numpy as np
 from scipy import special
 
 from methylume.genome import contigs
+from methylume.jit import kernel
 
 _MAX_PROFILES = 10
 _CELLS_A_PROFILE = 10
 _CELLS_TO_LEARN_FROM = 3000
-_LIKE_OTHERS = np.array([30.0, 1000.0])
-"""The concentrations of the parts that follow the other classes."""
+_MAX_BORROWED = 300
+"""The most fragments that the other classes can be worth to a class that is like them."""
 _MIN_ALPHA, _MAX_CONCENTRATION = 2e-3, 1000.0
 
 
@@ -32,67 +33,105 @@ class SharePrior:
         centres = np.append(spaced, np.quantile(position, np.linspace(0, 1, profiles - len(spaced) + 2)[1:-1]))
         nearness = special.softmax(-(((position - centres[:, None]) / 0.1) ** 2), axis=1)
         self._alpha = 10 * nearness @ shares + 0.02
-        self._others = _LIKE_OTHERS if counts.shape[1] > 1 else _LIKE_OTHERS[:0]
-        parts = profiles + len(self._others)
-        self._log_weights = np.full((counts.shape[1], parts), -np.log(parts))
-        self._membership = np.zeros((0, parts))
+        self._weights = np.full((counts.shape[1], profiles, profiles), 1 / profiles)
+        """For each class, the chance of each profile given the one that the other classes follow."""
+        self._tied = np.full(counts.shape[1], 0.5 if counts.shape[1] > 1 else 1e-9)
+        """For each class, the chance that in a region it is like the others."""
+        self._membership = np.zeros((2, 0, profiles))
 
     def learn(self, counts: np.ndarray) -> None:
         """Improve the prior on `counts`, and decide anew which part each cell belongs to."""
         classes, kinds = counts.shape[1:]
         cells, others = counts.reshape(-1, kinds), _other_classes(counts)
         label = np.arange(len(cells)) % classes
-        sample = cells[self._sample]
-        for _ in range(2):
-            membership = self._members(sample, others[self._sample], label[self._sample])
-            by_class = np.zeros_like(self._log_weights)
-            np.add.at(by_class, label[self._sample], membership)
-            by_class += 0.05 + 2 * membership.mean(axis=0)
-            self._log_weights = np.log(by_class / by_class.sum(axis=1, keepdims=True))
+        sample, sample_others, of_class = (
+            cells[self._sample],
+            others[self._sample],
+            np.eye(classes)[label[self._sample]],
+        )
+        for _ in range(3):
+            (alone, tied), theirs = self._members(sample, sample_others, label[self._sample])
+            pairs = np.einsum("nc,nh,ng->chg", of_class, theirs, alone, optimize=True)
+            pooled = pairs.sum(axis=0) + 0.01
+            pairs += 0.02 + pooled / pooled.sum(axis=1, keepdims=True)
+            self._weights = pairs / pairs.sum(axis=2, keepdims=True)
+            if classes > 1:
+                self._tied = (of_class.T @ tied.sum(axis=1) + 0.5) / (of_class.sum(axis=0) + 1)
             self._alpha = np.array(
-                [_refit(alpha, sample, weight) for alpha, weight in zip(self._alpha, membership.T)]
+                [_refit(alpha, sample, weight) for alpha, weight in zip(self._alpha, (alone + tied).T)]
             )
-        self._membership = self._members(cells, others, label)
+        self._membership, _ = self._members(cells, others, label)
 
-    def _members(self, cells: np.ndarray, others: np.ndarray, label: np.ndarray) -> np.ndarray:
-        alphas = [*self._alpha, *(concentration * others for concentration in self._others)]
-        evidence = np.column_stack([_log_evidence(cells, alpha) for alpha in alphas])
-        return special.softmax(evidence + self._log_weights[label], axis=1)
+    def _members(self, cells: np.ndarray, others: np.ndarray, label: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """[2, cells, profiles]: the chance of each profile, followed alone or together with the other classes.
+
+        Also [cells, profiles]: the chance of each for the other classes.
+        """
+        before, tied = _log_evidence(others, self._alpha), self._tied[label, None]
+        theirs = special.log_softmax(before, axis=1)
+        weights = np.exp(theirs)
+        for value, table in enumerate(self._weights):
+            weights[label == value] = weights[label == value] @ table
+        alone = np.log((1 - tied) * weights) + _log_evidence(cells, self._alpha)
+        together = np.log(tied) + theirs + _log_evidence(cells + others, self._alpha) - before
+        return special.softmax([alone, together], axis=(0, 2)), np.exp(theirs)
 
     def shares(self, counts: np.ndarray) -> np.ndarray:
         """Posterior means, [regions, classes, kinds]."""
-        cells, profiles = counts.reshape(-1, counts.shape[2]), len(self._alpha)
-        weight = self._membership / (
-            cells.sum(axis=1, keepdims=True) + np.append(self._alpha.sum(axis=1), self._others)
-        )
-        shares = weight.sum(axis=1, keepdims=True) * cells + weight[:, :profiles] @ self._alpha
-        shares += (weight[:, profiles:] @ self._others)[:, None] * _other_classes(counts)
-        return shares.reshape(counts.shape)
+        cells, shares = counts.reshape(-1, counts.shape[2]), 0.0
+        for membership, seen in zip(self._membership, (cells, cells + _other_classes(counts))):
+            weight = membership / (seen.sum(axis=1, keepdims=True) + self._alpha.sum(axis=1))
+            shares = shares + weight.sum(axis=1, keepdims=True) * seen + weight @ self._alpha
+        return np.reshape(shares, counts.shape)
 
 
 def _other_classes(counts: np.ndarray) -> np.ndarray:
-    others = np.maximum(counts.sum(axis=1, keepdims=True) - counts, 0).reshape(-1, counts.shape[2]) + 0.1
-    return others / others.sum(axis=1, keepdims=True)
+    others = np.maximum(counts.sum(axis=1, keepdims=True) - counts, 0).reshape(-1, counts.shape[2])
+    return others / (1 + others.sum(axis=1, keepdims=True) / _MAX_BORROWED)
 
 
-def _log_evidence(cells: np.ndarray, alpha: np.ndarray) -> np.ndarray:
-    total = alpha.sum(axis=-1)
-    by_kind = (special.gammaln(cells + alpha) - special.gammaln(alpha)).sum(axis=1)
-    return by_kind + special.gammaln(total) - special.gammaln(total + cells.sum(axis=1))
+@kernel
+def _log_gamma(value: float) -> float:
+    """Stirling's series after four steps up: good to 1e-6, and several times as fast as the exact function."""
+    shifted = value + 4
+    series = (1 / 12 - 1 / (360 * shifted * shifted)) / shifted
+    steps = value * (value + 1) * (value + 2) * (value + 3)
+    return (shifted - 0.5) * np.log(shifted) - shifted + 0.9189385332 + series - np.log(steps)
+
+
+@kernel
+def _log_evidence(cells: np.ndarray, alphas: np.ndarray) -> np.ndarray:
+    """[cells, alphas]: the Dirichlet-multinomial probability of each cell's counts, less their coefficient."""
+    out = np.empty((len(cells), len(alphas)))
+    for part in range(len(alphas)):
+        concentration = constant = 0.0
+        for alpha in alphas[part]:
+            concentration += alpha
+            constant -= _log_gamma(alpha)
+        constant += _log_gamma(concentration)
+        for cell in range(len(cells)):
+            value, total = constant, concentration
+            for kind in range(cells.shape[1]):
+                value += _log_gamma(cells[cell, kind] + alphas[part, kind])
+                total += cells[cell, kind]
+            out[cell, part] = value - _log_gamma(total)
+    return out
 
 
 def _refit(alpha: np.ndarray, cells: np.ndarray, weight: np.ndarray) -> np.ndarray:
-    """A step for the mean (Minka's fixed point) and one for the concentration, which that alone moves too slowly."""
+    """A profile's mean by moments, and a step for its concentration.
+
+    The likelihood would do for whole counts, but on the fractions of EM it inflates rare kinds.
+    """
     cells, weight = cells[weight > 1e-3], weight[weight > 1e-3]
     if not len(cells):
         return alpha
-    pull = alpha * (weight @ (special.digamma(cells + alpha) - special.digamma(alpha))) + 0.02
+    sizes = cells.sum(axis=1)
+    mean = (weight / (1 + sizes / alpha.sum())) @ cells + 0.01
     # A profile that few cells follow could fit them exactly, so its concentration is held down.
-    options = np.minimum(
-        alpha.sum() * np.array([0.6, 1, 1.6]), min(_MAX_CONCENTRATION, 2 + 2 * weight @ cells.sum(axis=1) / 10)
-    )
-    candidates = [np.maximum(concentration * pull / pull.sum(), _MIN_ALPHA) for concentration in options]
-    return max(candidates, key=lambda candidate: weight @ _log_evidence(cells, candidate))
+    options = np.minimum(alpha.sum() * np.array([0.6, 1, 1.6]), min(_MAX_CONCENTRATION, 2 + weight @ sizes / 5))
+    candidates = np.maximum(np.outer(options, mean / mean.sum()), _MIN_ALPHA)
+    return candidates[np.argmax(weight @ _log_evidence(cells, candidates))]
 
 
 def donor_discount(

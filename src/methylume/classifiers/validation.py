@@ -34,10 +34,13 @@ class Gain(NamedTuple):
 
     mean: float
     error: float
+    in_calls: float = 0.0
+    """The rise in the log-likelihood of the calls themselves."""
 
     @property
     def convincing(self) -> bool:
-        return self.mean > max(self.error, _MIN_GAIN)
+        """A variant that tells classes apart better while predicting their calls worse has learned their coverage."""
+        return self.mean > max(self.error, _MIN_GAIN) and self.in_calls > 0
 
 
 @dataclass(frozen=True)
@@ -59,20 +62,18 @@ class _Scored:
         pairs = [(fold, *pair) for fold, scored in zip(folds, evidence) for pair in zip(fold.held_out, scored)]
         sizes = [len(sample.pieces) for _, sample, _ in pairs]
         self.label = np.repeat([sample.label for _, sample, _ in pairs], sizes)
-        self.donor = np.repeat(
-            np.unique([f"{s.label} {s.donor}" for _, s, _ in pairs], return_inverse=True)[1], sizes
-        )
+        self.donor = np.repeat(np.unique([f"{s.label} {s.donor}" for _, s, _ in pairs], return_inverse=True)[1], sizes)
         self.count = np.concatenate([sample.pieces.count for _, sample, _ in pairs])
         self.region = np.concatenate([s.pieces.region[s.pieces.first_piece[:-1]] for _, s, _ in pairs])
         self.weight = metrics.balanced(self.label, self.count)
-        self.probability = np.concatenate([_of_labels(fold, scored) for fold, _, scored in pairs])
-        self.right = self.probability[np.arange(len(self.label)), self.label].astype(float)
+        log_likelihood = np.concatenate([_of_labels(fold.training, scored) for fold, _, scored in pairs])
+        self.probability = np.maximum(special.softmax(log_likelihood, axis=1), 1e-13)
+        rows = np.arange(len(self.label)), self.label
+        self.right, self.own = self.probability[rows].astype(float), log_likelihood[rows].astype(float)
 
     def error(self, values: np.ndarray) -> tuple[float, float]:
         """Standard errors of the mean of `values`: with regions as clusters (fragments, if they are few), and donors."""
-        means = np.bincount(self.label, self.weight * values) / np.maximum(
-            np.bincount(self.label, self.weight), 1e-300
-        )
+        means = np.bincount(self.label, self.weight * values) / np.maximum(np.bincount(self.label, self.weight), 1e-300)
         residuals = self.weight * (values - means[self.label])
         by_fragment = float(np.sqrt((residuals**2 / self.count).sum()))
         # Within a region the classes' residuals offset each other, so this alone could be too small.
@@ -80,18 +81,15 @@ class _Scored:
         return max(by_fragment, by_region), metrics.clustered_error(residuals, self.donor)
 
 
-def _of_labels(fold: Fold, evidence: Evidence) -> np.ndarray:
-    """The probability of each label. An impure label stands for a mixture of its class and the normal one."""
-    likelihood, training = (
-        np.exp(evidence.log_likelihood - evidence.log_likelihood.max(axis=1, keepdims=True)),
-        fold.training,
-    )
-    if training.normal is not None:
-        purity = np.ones(training.classes, dtype=np.float32)
-        for label in {sample.label for sample in training.samples}:
-            purity[label] = np.mean([sample.purity for sample in training.samples if sample.label == label])
-        likelihood = likelihood * purity + likelihood[:, [training.normal]] * (1 - purity)
-    return np.maximum(likelihood / likelihood.sum(axis=1, keepdims=True), 1e-13)
+def _of_labels(training: TrainingSet, evidence: Evidence) -> np.ndarray:
+    """Each label's log-likelihood. An impure label stands for a mixture of its class and the normal one."""
+    log_likelihood = evidence.log_likelihood.copy()
+    for label in np.flatnonzero(training.class_purity < 1):
+        own, normal = np.log([training.class_purity[label], 1 - training.class_purity[label]])
+        log_likelihood[:, label] = np.logaddexp(
+            own + log_likelihood[:, label], normal + log_likelihood[:, training.normal]
+        )
+    return log_likelihood
 
 
 def run_trial(
@@ -106,9 +104,7 @@ def run_trial(
 
     def one(index: int) -> tuple[Classifier, list[Evidence]]:
         classifier = fit(index)
-        return classifier, [
-            classifier.score(sample.pieces, ErrorRates(), compute) for sample in folds[index].held_out
-        ]
+        return classifier, [classifier.score(sample.pieces, ErrorRates(), compute) for sample in folds[index].held_out]
 
     trial, gain = Trial([], []), Gain(0.0, 0.0)
     for classifier, evidence in track(ordered_map(one, range(len(folds)), at_once), f"validating {name}", len(folds)):
@@ -117,8 +113,12 @@ def run_trial(
         if rival:
             ours, theirs = _Scored(folds, trial.evidence), _Scored(folds, rival.evidence[: len(trial.evidence)])
             change = np.log(ours.right / theirs.right)
-            gain = Gain(float(ours.weight @ change), ours.error(change)[0])
-            if gain.mean <= 0 and (ours.count.sum() >= _ENOUGH_TO_GIVE_UP or len(trial.evidence) > 2):
+            gain = Gain(
+                float(ours.weight @ change), ours.error(change)[0], float(ours.weight @ (ours.own - theirs.own))
+            )
+            if min(gain.mean, gain.in_calls) <= 0 and (
+                ours.count.sum() >= _ENOUGH_TO_GIVE_UP or len(trial.evidence) > 2
+            ):
                 break
     return trial, gain
 
@@ -138,9 +138,7 @@ def summarise(folds: Sequence[Fold], trial: Trial) -> Validation:
         doubt = max(doubt, special.stdtrit(donors - len(present), 0.95) * by_donor)
     best = scored.probability.max(axis=1)
     some = slice(None, None, 1 + len(best) * len(present) // 4_000_000)
-    areas = [
-        metrics.auroc(scored.probability[some, c], scored.label[some] == c, scored.weight[some]) for c in present
-    ]
+    areas = [metrics.auroc(scored.probability[some, c], scored.label[some] == c, scored.weight[some]) for c in present]
     return Validation(
         fragments=int(scored.count.sum()),
         accuracy=float(scored.weight @ ((scored.right >= best) / (scored.probability == best[:, None]).sum(axis=1))),

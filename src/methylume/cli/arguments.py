@@ -17,9 +17,7 @@ File = Annotated[
 Sheet = Annotated[
     Path, Argument(help="A sheet with path and label, and optionally sample, donor and purity.", metavar="SAMPLES")
 ]
-Reference = Annotated[
-    Path | None, Option(help="The genome's FASTA. Needed where a file cannot be called without it.")
-]
+Reference = Annotated[Path | None, Option(help="The genome's FASTA. Needed where a file cannot be called without it.")]
 Regions = Annotated[Path | None, Option(help="BED, or a DSS, metilene, dmrseq or wgbstools table.")]
 RegionsFormat = Annotated[
     RegionFormat, Option("--format", help="The layout of --regions, where it has no header to tell.")

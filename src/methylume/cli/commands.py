@@ -112,9 +112,7 @@ def deconvolve(
     estimator: Annotated[Estimator, Option(help="Ours, or a published one, which gives no intervals.")] = "mixture",
     include: Annotated[list[str] | None, Option(help="Only these classes, separated by commas.")] = None,
     exclude: Annotated[list[str] | None, Option(help="Not these classes.")] = None,
-    unknown: Annotated[
-        bool, Option("--unknown", help="Add a class for cell types that the references lack.")
-    ] = False,
+    unknown: Annotated[bool, Option("--unknown", help="Add a class for cell types that the references lack.")] = False,
     sex_chromosomes: Annotated[bool, Option("--sex-chromosomes", help="Use an atlas's markers on X and Y.")] = False,
     reference: Reference = None,
     threads: Threads = None,
@@ -154,9 +152,7 @@ def classify(
     read_options: ReadOptions,
 ) -> None:
     """Give each fragment its class and the probability of every class."""
-    methylume.classify(
-        file, model, out, reference=reference, read_options=read_options, threads=threads, device=device
-    )
+    methylume.classify(file, model, out, reference=reference, read_options=read_options, threads=threads, device=device)
 
 
 @app.command()

@@ -1,7 +1,7 @@
 """What held-out samples of known class say about the estimates of new ones."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,8 +10,12 @@ from scipy import special
 from methylume.deconvolution import fit_check, intervals
 from methylume.genome.evidence import Evidence, row_max
 
-_SLACK_WITH_DONORS, _SLACK_WITHOUT = 0.03, 0.1
+_SLACK_WITH_DONORS, _SLACK_WITHOUT = 0.02, 0.1
 """Misfit that is always tolerated. Where no second donor shows how much is usual, more is."""
+_MISFIT_POWERS = np.array([1.5, 2])
+"""A class's misfit grows faster than its fraction: between linearly, where it is unlike anything, and as the square."""
+_ATLAS_SPREAD = 0.1
+"""An atlas has no donors to hold out, so each type's estimate is assumed to be this far off, relative to its size."""
 
 
 class Check(NamedTuple):
@@ -21,7 +25,7 @@ class Check(NamedTuple):
     donor: str
     truth: np.ndarray
     estimate: intervals.Estimate
-    misfit: float
+    misfit: np.ndarray
     fragments: float
 
     @classmethod
@@ -44,7 +48,7 @@ class Calibration:
     spread: np.ndarray
     """[classes, classes]: the variance that donors and references of class d give the estimate of class c."""
     misfit: np.ndarray
-    """[classes]: how far new donors usually lie from any mixture."""
+    """[classes, 2]: how far new donors usually lie from any mixture."""
     slack: np.ndarray
     blank_excess: np.ndarray
     """[classes]: the excess dispersion, per fragment, in samples without the class."""
@@ -52,7 +56,13 @@ class Calibration:
     @classmethod
     def none(cls, classes: int) -> "Calibration":
         nothing = np.zeros(classes)
-        return cls(np.eye(classes), np.zeros((classes, classes)), nothing, nothing + _SLACK_WITHOUT, nothing.copy())
+        return cls(
+            np.eye(classes), np.zeros((classes, classes)), np.zeros((classes, 2)), nothing + _SLACK_WITHOUT, nothing
+        )
+
+    @classmethod
+    def for_atlas(cls, classes: int) -> "Calibration":
+        return replace(cls.none(classes), spread=_ATLAS_SPREAD**2 * np.eye(classes))
 
     @classmethod
     def learn(cls, checks: Sequence[Check], classes: int) -> "Calibration":
@@ -67,7 +77,7 @@ class Calibration:
         last = len(self.misfit)
         wider = Calibration.none(last + 1)
         for name, values in vars(self).items():
-            getattr(wider, name)[(slice(last),) * values.ndim] = values
+            getattr(wider, name)[tuple(map(slice, values.shape))] = values
         if checks:
             wider._learn_class(last, checks)
             wider._learn_blanks(checks)
@@ -79,17 +89,20 @@ class Calibration:
         reach = [
             np.maximum(c.estimate.upper - c.estimate.fraction, c.estimate.fraction - c.estimate.lower) for c in checks
         ]
-        noise = np.mean((np.array(reach) / 1.96 / purity) ** 2, axis=0)
+        own_noise = (np.array(reach) / 1.96 / purity) ** 2 + 1e-12
+        noise = own_noise.mean(axis=0)
         # Estimates cannot go below 0, so noise alone raises their mean a little. Only what is beyond doubt counts.
         doubt = 0.4 * np.sqrt(noise) + 2 * np.sqrt(np.maximum(noise, error.var(axis=0)) / donors)
         leak = np.maximum(error.mean(axis=0) - doubt, 0) * (donors > 1) * (np.arange(len(noise)) != label)
         leak[label] = -leak.sum()
         self.background[label] += leak
-        # That bound also hides half of the variance. What chance could explain with this many donors is taken off.
-        excess = np.maximum(2 * np.mean((error - leak) ** 2, axis=0) - (1 + np.sqrt(5 / donors)) * noise, 0)
+        # That bound also hides half of the variance. An excess counts if chance does not explain it.
+        squares = 2 * (error - leak) ** 2
+        real = (squares / own_noise).mean(axis=0) > 1 + 2 * np.sqrt(5 / len(checks))
+        excess = np.maximum(squares.mean(axis=0) - noise, 0) * real
         few = (special.stdtrit(donors, 0.975) / 1.96) ** 2 if donors > 1 else 1.0
         self.spread[label] = excess * few + noise / len(checks)
-        self.misfit[label] = max(np.mean([check.misfit / check.truth[label] for check in checks]), 0)
+        self.misfit[label] = np.maximum(np.mean([check.misfit / check.truth[label] ** _MISFIT_POWERS for check in checks], axis=0), 0)
         self.slack[label] = _SLACK_WITH_DONORS if donors > 1 else _SLACK_WITHOUT
 
     def _learn_blanks(self, checks: Sequence[Check]) -> None:
@@ -117,5 +130,5 @@ class Calibration:
         return evidence.with_columns(mixed + row_max(evidence.piece_log_likelihood)[:, None])
 
     def fits(self, evidence: Evidence, fractions: np.ndarray) -> bool:
-        """Divergence is convex, so a mixture's misfit is at most the mixture of its classes' misfits."""
-        return not fit_check.misfit(evidence, fractions).exceeds(fractions @ self.misfit, fractions @ self.slack)
+        usual = (fractions[:, None] ** _MISFIT_POWERS * self.misfit).sum(axis=0)
+        return not fit_check.misfit(evidence, fractions).exceeds(usual, fractions @ self.slack)

@@ -16,25 +16,26 @@ from methylume.genome.pieces import Pieces
 _LEVELS = np.array([0.03, 0.2, 0.5, 0.8, 0.97])
 _MAX_LOG_RATIO = 8.0
 """So that a few very long or odd fragments cannot decide."""
-_MAX_PIECES = 100_000
+_MAX_PIECES, _MAX_CLASSES = 50_000, 4
 _MARGIN = 1.4
 """How far past the references' own misfit a sample may go."""
 
 
 class Misfit(NamedTuple):
-    """The gain in log-likelihood per fragment."""
+    """Gains in log-likelihood per fragment, of two sorts: in all, and past what any mix of the classes gives.
 
-    mean: float
-    error: float
+    Tumours differ from region to region, so the first is large in ordinary samples and can hide the second.
+    """
 
-    def exceeds(self, usual: float, slack: float) -> bool:
-        return self.mean > _MARGIN * usual + slack + 3 * self.error
+    mean: np.ndarray
+    error: np.ndarray
+
+    def exceeds(self, usual: np.ndarray, slack: float) -> bool:
+        return bool((self.mean > _MARGIN * usual + slack + 3 * self.error).any())
 
 
 def _level_log_likelihood(pieces: Pieces) -> np.ndarray:
-    return np.outer(pieces.methylated, np.log(_LEVELS)) + np.outer(
-        pieces.cpgs - pieces.methylated, np.log1p(-_LEVELS)
-    )
+    return np.outer(pieces.methylated, np.log(_LEVELS)) + np.outer(pieces.cpgs - pieces.methylated, np.log1p(-_LEVELS))
 
 
 def _members(region: np.ndarray, weight: np.ndarray) -> sparse.csr_array:
@@ -47,17 +48,25 @@ def misfit(evidence: Evidence, fractions: np.ndarray) -> Misfit:
         np.unique(pieces.region, return_inverse=True)[1] % (1 + len(pieces.region) // _MAX_PIECES) == 0
     )
     region, weight = pieces.region[rows], pieces.weight[rows]
-    log_ratio = _level_log_likelihood(pieces)[rows] - evidence.log_mixture(fractions)[rows, None]
-    ratios = np.exp(np.clip(np.column_stack([np.zeros(len(rows)), log_ratio]), -30, _MAX_LOG_RATIO))
-    prior, members = np.append(2.0, np.full(len(_LEVELS), 0.05)), _members(region, weight)
-    shares = np.tile(np.append(0.5, np.full(len(_LEVELS), 0.1)), (len(rows), 1))
+    classes = evidence.piece_log_likelihood[rows][:, np.argsort(-fractions, kind="stable")[:_MAX_CLASSES]]
+    mixed = evidence.log_mixture(fractions)[rows, None]
+    log_ratios = np.column_stack([mixed, classes, _level_log_likelihood(pieces)[rows]]) - mixed
+    ratios = np.exp(np.clip(log_ratios, -30, _MAX_LOG_RATIO))
+    with_levels, without = _gain(ratios, region, weight), _gain(ratios[:, : -len(_LEVELS)], region, weight)
+    gains = np.column_stack([with_levels, with_levels - without])
+    mean = weight @ gains / weight.sum()
+    return Misfit(mean, np.sqrt(weight @ (gains - mean) ** 2) / weight.sum())
+
+
+def _gain(ratios: np.ndarray, region: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """Each piece's log ratio under shares of the columns that are fitted to the rest of its region."""
+    ones, members = np.ones(ratios.shape[1]), _members(region, weight)
+    prior, shares = np.append(2.0, 0.05 * ones[1:]), np.append(len(ones), ones[1:])
     for _ in range(15):
         posterior = shares * ratios
-        posterior /= (posterior @ np.ones(len(prior)))[:, None]
-        shares = (members @ posterior + prior)[region] - posterior
-    gain = np.log((shares * ratios).sum(axis=1) / shares.sum(axis=1))
-    mean = weight @ gain / weight.sum()
-    return Misfit(float(mean), float(np.sqrt(weight @ (gain - mean) ** 2) / weight.sum()))
+        posterior /= (posterior @ ones)[:, None]
+        shares = (members @ posterior + prior).take(region, axis=0) - posterior
+    return np.log((shares * ratios) @ ones / (shares @ ones))
 
 
 def with_unknown(evidence: Evidence, adapt: bool) -> Evidence:

@@ -39,9 +39,7 @@ def site_tests(levels: Levels, target: int) -> SiteTests:
                     np.abs(statistic) < np.abs(best.statistic),
                     best.apart & (statistic * best.statistic > 0),
                 )
-                found = SiteTests(*(np.where(nearer, new, old) for new, old in zip(found, best)))._replace(
-                    apart=apart
-                )
+                found = SiteTests(*(np.where(nearer, new, old) for new, old in zip(found, best)))._replace(apart=apart)
             best = found
     assert best is not None
     return best
@@ -65,9 +63,7 @@ def call_regions(
     first, stop = rows[runs[:-1]], rows[runs[1:] - 1] + 1
     start, last = levels.position[first].astype(np.int64), levels.position[stop - 1].astype(np.int64)
     kept = (
-        (stop - first > options.min_cpgs)
-        & (last - start + 1 > options.min_length)
-        & (2 * np.diff(runs) > stop - first)
+        (stop - first > options.min_cpgs) & (last - start + 1 > options.min_length) & (2 * np.diff(runs) > stop - first)
     )
     first, stop = first[kept], stop[kept]
 

@@ -56,17 +56,13 @@ def scan(
             logs.append(wald.log_dispersions(counts))
         return _Survey(position, np.array(sums), logs)
 
-    surveys = {
-        name: found for name, found in zip(names, each(survey, names, "surveying sites")) if len(found.position)
-    }
+    surveys = {name: found for name, found in zip(names, each(survey, names, "surveying sites")) if len(found.position)}
     if not surveys:
         return
     positions = {name: found.position for name, found in surveys.items()}
     levels, observed = sum(found.level_sums for found in surveys.values()).T
     overall = levels / np.maximum(observed, 1)
-    priors = [
-        wald.prior(np.concatenate(logs)) for logs in zip(*(found.log_dispersions for found in surveys.values()))
-    ]
+    priors = [wald.prior(np.concatenate(logs)) for logs in zip(*(found.log_dispersions for found in surveys.values()))]
     names, sites = list(surveys), sum(map(len, positions.values()))
     del surveys
 

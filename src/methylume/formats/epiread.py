@@ -39,9 +39,9 @@ def read_epiread(table: Table, source: Source) -> Iterator[tuple[Reads, np.ndarr
             lengths == np.diff(patterns.bounds), places, "does not give each call's position (biscuit epiread -A)"
         )
         row_of = ragged.rows_of(patterns.bounds)
-        positions = Rows(
-            table, [lists.flatten().cast(pa.large_string())] * (places + 1), rows.lines[row_of]
-        ).integers(places)
+        positions = Rows(table, [lists.flatten().cast(pa.large_string())] * (places + 1), rows.lines[row_of]).integers(
+            places
+        )
         positions = positions[patterns.called]
         order = np.argsort(
             contigs.pack(row_of[patterns.called], positions), kind="stable"

@@ -96,9 +96,7 @@ class Reference:
         # An unsorted file asks for thousands of places in every batch, which only memory serves fast enough.
         scattered = len(stretch_start) > 1000 and np.mean(firsts[1:] < firsts[:-1]) > 0.1
         fetch = self._from_memory if scattered else self.fetch
-        stretches = list(
-            map(fetch, stretch_contig.tolist(), (stretch_start - 1).tolist(), (stretch_end + 1).tolist())
-        )
+        stretches = list(map(fetch, stretch_contig.tolist(), (stretch_start - 1).tolist(), (stretch_end + 1).tolist()))
         sizes = stretch_end.astype(np.int64) - stretch_start + 2
         shift = np.empty(len(contig), dtype=np.int64)
         shift[order] = (np.cumsum(sizes) - sizes + 1 - stretch_start)[np.cumsum(opens) - 1]

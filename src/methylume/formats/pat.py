@@ -26,11 +26,7 @@ Limits = dict[str, tuple[int, int]]
 def is_pat(table: Table) -> bool:
     row = table.head[0]
     return (
-        len(row) >= 4
-        and is_number(row[1])
-        and bool(row[2])
-        and not row[2].upper().strip("CTH.")
-        and is_number(row[3])
+        len(row) >= 4 and is_number(row[1]) and bool(row[2]) and not row[2].upper().strip("CTH.") and is_number(row[3])
     )
 
 

@@ -64,9 +64,7 @@ def _regions(rows: Rows, format: str) -> Regions:
     layout = _layout(table) if format == "auto" else format
     named = [table.find(*names) for names in (_CHROM, _START, _END)]
     if table.width < 3:
-        raise MethylumeError(
-            f"{table.path} is not a region table: it needs a contig, a start and an end on each line."
-        )
+        raise MethylumeError(f"{table.path} is not a region table: it needs a contig, a start and an end on each line.")
     chrom, first, last = (0, 1, 2) if None in named else (column or 0 for column in named)
     shift_start, shift_end = _SHIFTS[layout]
     start, end = rows.integers(first, low=-shift_start) + shift_start, rows.integers(last) + shift_end

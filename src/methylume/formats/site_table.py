@@ -146,9 +146,7 @@ def is_beta(path: Path) -> bool:
     return path.suffix.lower() == ".beta"  # it is bare bytes, so only its name can tell
 
 
-def read_sites(
-    path: StrPath, reference: StrPath | Reference | None = None, format: SiteFormat = "auto"
-) -> SiteCounts:
+def read_sites(path: StrPath, reference: StrPath | Reference | None = None, format: SiteFormat = "auto") -> SiteCounts:
     """One row a covered CpG, with both strands added up."""
     require_choice("format", format, SiteFormat)
     path, reference = files.existing(path), Reference.of(reference)
@@ -214,9 +212,7 @@ def _place_on_cpgs(
             "If the table holds the bottom strand alone, confirm its layout with --format."
         )
     if not kept.all():
-        skipped = (
-            f"{(~known).sum():,} sites where the FASTA has no sequence and {(known & ~kept).sum():,} off its CpGs"
-        )
+        skipped = f"{(~known).sum():,} sites where the FASTA has no sequence and {(known & ~kept).sum():,} off its CpGs"
         log.info("%s: skipped %s.", path, skipped)
     return SiteCounts.summed(counts.contigs, (counts.sites - on_g)[kept], counts.methylated[kept], counts.total[kept])
 

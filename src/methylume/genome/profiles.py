@@ -18,9 +18,7 @@ def uxm_counts(pieces: Pieces, regions: int) -> np.ndarray:
 
 def call_counts(pieces: Pieces, regions: int) -> np.ndarray:
     """[2, regions]: methylated calls, and all calls."""
-    return np.array(
-        [np.bincount(pieces.region, pieces.weight * n, regions) for n in (pieces.methylated, pieces.cpgs)]
-    )
+    return np.array([np.bincount(pieces.region, pieces.weight * n, regions) for n in (pieces.methylated, pieces.cpgs)])
 
 
 def ratio(part: np.ndarray, whole: np.ndarray) -> np.ndarray:

@@ -25,9 +25,7 @@ class SiteCounts:
         return len(self.sites)
 
     @classmethod
-    def summed(
-        cls, names: Sequence[str], sites: np.ndarray, methylated: np.ndarray, total: np.ndarray
-    ) -> "SiteCounts":
+    def summed(cls, names: Sequence[str], sites: np.ndarray, methylated: np.ndarray, total: np.ndarray) -> "SiteCounts":
         """Counts from rows in any order, adding those of one site."""
         methylated, total = methylated.astype(np.float32, copy=False), total.astype(np.float32, copy=False)
         if (sites[1:] < sites[:-1]).any():

@@ -35,9 +35,7 @@ class Controls:
         self._classifier = panel.classifier.with_class(self._labelled)
         donors = list(dict.fromkeys(sample.person for sample in samples))
         folds = (
-            [set(donors[first::_MAX_FOLDS]) for first in range(min(len(donors), _MAX_FOLDS))]
-            if len(donors) > 1
-            else []
+            [set(donors[first::_MAX_FOLDS]) for first in range(min(len(donors), _MAX_FOLDS))] if len(donors) > 1 else []
         )
         checked = track(ordered_map(self._check, folds, threads), "learning the background", len(folds))
         self._checks = [check for checks in checked for check in checks]

@@ -96,18 +96,14 @@ def deconvolve(
     panel, background = Panel(scorer.classifier, classes, scorer.calibration.keep(classes)), None
     if controls is not None:
         healthy = _listed(controls)
-        pieces = list(
-            track(ordered_map(lambda own: read(own, 1)[1], healthy, cores), "reading controls", len(healthy))
-        )
+        pieces = list(track(ordered_map(lambda own: read(own, 1)[1], healthy, cores), "reading controls", len(healthy)))
         background = Controls(healthy, pieces, panel, cores)
     at_once, each = share_threads(cores, len(listed))
 
     def attempt(sample: Sample) -> _Done | MethylumeError:
         try:
             source, pieces = read(sample, each)
-            estimated = estimation(
-                pieces, background.panel_for(sample) if background else panel, Compute(each, device)
-            )
+            estimated = estimation(pieces, background.panel_for(sample) if background else panel, Compute(each, device))
         except UsageError:
             raise
         except MethylumeError as error:
@@ -133,9 +129,7 @@ def _listed(samples: Input | Sequence[Input] | pd.DataFrame) -> list[Sample]:
     if isinstance(samples, pd.DataFrame):
         return sheet.read_samples(samples, labelled=False)
     listed: list[Sample] = []
-    for number, item in enumerate(
-        [samples] if isinstance(samples, str | os.PathLike | Reads | Sample) else samples, 1
-    ):
+    for number, item in enumerate([samples] if isinstance(samples, str | os.PathLike | Reads | Sample) else samples, 1):
         if isinstance(item, Sample):
             listed.append(item)
         elif isinstance(item, Reads):
@@ -145,9 +139,7 @@ def _listed(samples: Input | Sequence[Input] | pd.DataFrame) -> list[Sample]:
     return sheet.read_samples(listed, labelled=False)
 
 
-def _scorer(
-    model: Model | StrPath | None, atlas: StrPath | None, options: EstimateOptions
-) -> tuple[Model, np.ndarray]:
+def _scorer(model: Model | StrPath | None, atlas: StrPath | None, options: EstimateOptions) -> tuple[Model, np.ndarray]:
     """The model, and which of its classes are wanted."""
 
     def wanted(labels: Sequence[str]) -> np.ndarray:
@@ -176,9 +168,7 @@ def _collect(
             log.error("%s", error)
         raise first
     fractions, by_region, about = [], [], {}
-    places = regions.table[["chrom", "start", "end"]].assign(region=regions.names)[
-        ["region", "chrom", "start", "end"]
-    ]
+    places = regions.table[["chrom", "start", "end"]].assign(region=regions.names)[["region", "chrom", "start", "end"]]
     places = places.astype({"region": "category", "chrom": "category"})
     names = pd.CategoricalDtype(list(outcomes))
     for name, outcome in outcomes.items():
@@ -194,9 +184,7 @@ def _collect(
         fractions.append(_fraction_rows(name, labels, estimate, fragments, len(found.region), status))
         rows = places.iloc[np.repeat(found.region, len(labels))].assign(
             cell_type=pd.Categorical.from_codes(np.tile(np.arange(len(labels)), len(found.region)), labels),
-            **{
-                column: getattr(found, column).ravel() for column in ("fraction", "fisher_information", "methylation")
-            },
+            **{column: getattr(found, column).ravel() for column in ("fraction", "fisher_information", "methylation")},
             fragments=np.repeat(found.fragments, len(labels)).astype(np.int64),
         )
         rows.insert(0, "sample", pd.Series(name, rows.index, names))

@@ -17,8 +17,8 @@ from methylume.options import EstimateOptions
 from methylume.pipeline.controls import Panel
 from methylume.pipeline.model import Model
 
-_MIN_COVERED = 0.25
-"""The share of the regions below which a sample has `few_regions`."""
+_MIN_COVERED, _ALWAYS_ENOUGH = 0.25, 500
+"""A sample has `few_regions` if it covers less than this share of them, and fewer than this number."""
 
 
 class Estimated(NamedTuple):
@@ -44,9 +44,7 @@ class Estimation:
                 f"the estimator '{name}' compares two classes, not {len(self.classes)}. Choose two with --include."
             )
         if name == "houseman" and self.model.method == "atlas":
-            raise UsageError(
-                "the estimator 'houseman' needs methylation levels, which an atlas lacks. Train a model."
-            )
+            raise UsageError("the estimator 'houseman' needs methylation levels, which an atlas lacks. Train a model.")
 
     def __call__(self, pieces: Pieces, panel: Panel, compute: Compute) -> Estimated:
         model, options, pieces = self.model, self.options, pieces.distinct()[0]
@@ -73,7 +71,7 @@ class Estimation:
         regions = by_region(evidence, estimate.fraction)
         doubts = {
             "no_signal": model.validation is not None and not model.validation.signal,
-            "few_regions": len(regions.region) < _MIN_COVERED * len(model.regions),
+            "few_regions": len(regions.region) < min(_MIN_COVERED * len(model.regions), _ALWAYS_ENOUGH),
             "poor_fit": not fits,
         }
         return Estimated(estimate, regions, next((doubt for doubt, holds in doubts.items() if holds), "ok"), errors)

@@ -59,9 +59,7 @@ class MarkerSearch:
         """Pass over every file once, for its counts."""
         with tempfile.TemporaryDirectory(prefix="methylume-") as folder:
             search = cls(references, options, within, folds, Cohort(Path(folder)))
-            large = any(
-                not isinstance(s.path, Reads) and Path(s.path).stat().st_size > 5e7 for s in references.samples
-            )
+            large = any(not isinstance(s.path, Reads) and Path(s.path).stat().st_size > 5e7 for s in references.samples)
             require_one_genome(
                 list(references.each(search._count, "counting calls", _GENOMES_AT_ONCE if large else None))
             )
@@ -124,9 +122,7 @@ class MarkerSearch:
                 sites += [calling.site_table(levels, target, tests)] if site_tables is not None else []
             return regions, sites, levels.mean.astype(float) @ levels.mean.T
 
-        names = [
-            n for n in self.cohort.contigs(groups) if options.sex_chromosomes or not contigs.is_sex_chromosome(n)
-        ]
+        names = [n for n in self.cohort.contigs(groups) if options.sex_chromosomes or not contigs.is_sex_chromosome(n)]
         results = list(scan(self.cohort, groups, names, options.smoothing_span, references.threads, call))
         if not results:
             if fold is not None:
@@ -158,9 +154,7 @@ class MarkerSearch:
         if self.by_reads and len(candidates):
             used = [index for index, own in enumerate(reads) if len(own)]
             samples = [references.samples[index] for index in used]
-            folds = Folds.assign(
-                [sample.label for sample in samples], [sample.person for sample in samples], seed + 1
-            )
+            folds = Folds.assign([sample.label for sample in samples], [sample.person for sample in samples], seed + 1)
             score = selection.separation(
                 candidates, [reads[i] for i in used], [references.label_of[i] for i in used], folds
             )

@@ -60,9 +60,9 @@ def _write_sites(tables: list[pd.DataFrame], labels: tuple[str, ...], path: Path
     parts = np.split(adjusted, np.cumsum([len(table) for table in tables])[:-1])
     write_table(
         (
-            table.assign(
-                chrom=table["chrom"].astype(str), target=labels[table["target"].iloc[0]], q_value=part
-            ).rename(columns={"chrom": "#chrom"})
+            table.assign(chrom=table["chrom"].astype(str), target=labels[table["target"].iloc[0]], q_value=part).rename(
+                columns={"chrom": "#chrom"}
+            )
             for table, part in zip(tables, parts)
         ),
         path,

@@ -106,6 +106,6 @@ class Model:
             table.regions.take(rows),
             atlas.build(values, hyper),
             Profiles(target[rows], hyper, shares, np.full(shares.shape, np.nan)).keep(classes),
-            Calibration.none(len(classes)),
+            Calibration.for_atlas(len(classes)),
             adapt=lambda pieces: atlas.adapt(values, hyper, pieces, mixture.solve),
         )

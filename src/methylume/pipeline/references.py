@@ -89,9 +89,7 @@ class References:
         return None
 
     def folds(self, seed: int) -> Folds:
-        return Folds.assign(
-            [sample.label for sample in self.samples], [sample.person for sample in self.samples], seed
-        )
+        return Folds.assign([sample.label for sample in self.samples], [sample.person for sample in self.samples], seed)
 
     def open(self, sample: Sample, regions: Regions | None, threads: int) -> ReadFile:
         return ReadFile(sample.path, regions, self.reference, sample.options(self.options), threads)

@@ -81,14 +81,10 @@ def train(
         if len(chosen)
     ]
     splits = [
-        fold
-        for fold in splits
-        if fold.held_out and len({s.label for s in fold.training.samples}) == everything.classes
+        fold for fold in splits if fold.held_out and len({s.label for s in fold.training.samples}) == everything.classes
     ]
     fitted = methods.fit(method, everything, splits, seed, Compute(references.threads, device))
-    known = [
-        known_share(c.sites, s.pieces) for c, fold in zip(fitted.trial.classifiers, splits) for s in fold.held_out
-    ]
+    known = [known_share(c.sites, s.pieces) for c, fold in zip(fitted.trial.classifiers, splits) for s in fold.held_out]
     by_class = [
         Pieces.concatenate([s.pieces for s in everything.samples if s.label == c]) for c in range(everything.classes)
     ]

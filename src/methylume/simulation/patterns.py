@@ -36,9 +36,7 @@ class Scenario:
 
     def sample(self, rng: np.random.Generator, label: int, fragments: int) -> Reads:
         marker = np.sort(rng.integers(len(self.population.positions), size=fragments))
-        return self.population.molecules(
-            rng, marker, rng.choice(self.shares.shape[1], fragments, p=self.shares[label])
-        )
+        return self.population.molecules(rng, marker, rng.choice(self.shares.shape[1], fragments, p=self.shares[label]))
 
     def log_likelihood(self, reads: Reads) -> np.ndarray:
         """[fragments, classes]"""

@@ -41,18 +41,14 @@ class Population:
         cls, rng: np.random.Generator, markers: int = 100, cpgs: int = 16, altered_markers: float = 0.7
     ) -> "Population":
         """A third of the markers lose methylation in tumours, and the rest gain it."""
-        positions = _STRIDE * np.arange(1, markers + 1)[:, None] + rng.integers(10, 24, (markers, cpgs)).cumsum(
-            axis=1
-        )
+        positions = _STRIDE * np.arange(1, markers + 1)[:, None] + rng.integers(10, 24, (markers, cpgs)).cumsum(axis=1)
         rates = special.expit(special.logit([[_USUAL], [_ALTERED]]) + rng.normal(0, 0.4, (markers, 2, cpgs)))
         rates[::3] = 1 - rates[::3]
         return cls(positions, rates, _HEALTHY_ALTERED * _scatter(rng, markers), altered_markers)
 
     @property
     def regions(self) -> Regions:
-        return Regions(
-            pd.DataFrame({"chrom": CONTIG, "start": self.positions[:, 0], "end": self.positions[:, -1] + 2})
-        )
+        return Regions(pd.DataFrame({"chrom": CONTIG, "start": self.positions[:, 0], "end": self.positions[:, -1] + 2}))
 
     def genome(self, rng: np.random.Generator) -> np.ndarray:
         """Bases whose only CpGs are the markers'."""

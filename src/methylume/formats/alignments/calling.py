@@ -186,8 +186,7 @@ def _from_chances(
             in_cpg = bases[place + 1] == C and bases[place + 2] == G
         else:
             in_cpg = 0 <= first < record.length - 1 and (
-                base_at(data, record.bases_at, first) == BASE_C
-                and base_at(data, record.bases_at, first + 1) == BASE_G
+                base_at(data, record.bases_at, first) == BASE_C and base_at(data, record.bases_at, first + 1) == BASE_G
             )
         chance = chances[index] / modifications.CERTAIN
         if in_cpg and max(chance, 1 - chance) >= min_confidence:

@@ -35,9 +35,7 @@ def merge_mates(
         if not len(called.reads):
             continue
         places = contigs.pack(called.records["contig"], called.records["start"])
-        by_position = (
-            by_position and places[0] >= passed and bool((np.diff(places) >= 0).all())
-        )  # headers can be wrong
+        by_position = by_position and places[0] >= passed and bool((np.diff(places) >= 0).all())  # headers can be wrong
         passed = places[-1]
         parts.append(called.reads)
         states.append(_state(called, max_unconverted))

@@ -12,9 +12,7 @@ SOFT_CLIP, HARD_CLIP = 4, 5
 MOVES_READ, MOVES_REFERENCE = 0b110010011, 0b110001101
 BASE_C, BASE_G = 2, 4
 
-_FIELDS = (
-    "contig start end flag mapq length mate_contig mate_start insert operations name_length probabilities strand"
-)
+_FIELDS = "contig start end flag mapq length mate_contig mate_start insert operations name_length probabilities strand"
 _PLACES = "name_at cigar_at bases_at xm_at mm_at ml_at"
 RECORD = np.dtype([(name, np.int32) for name in f"{_FIELDS} {_PLACES} tagged stale malformed".split()])
 """One record. `*_at` are offsets into the chunk, and 0 for an absent tag. `strand` is 1 where the calls are at C,
@@ -26,7 +24,9 @@ def _tag(name: str) -> int:
     return ord(name[0]) << 8 | ord(name[1])
 
 
-_XG, _XM, _YD, _ZS, _MM, _ML, _MN, _OLD_MM, _OLD_ML, _CG = map(_tag, ["XG", "XM", "YD", "ZS", "MM", "ML", "MN", "Mm", "Ml", "CG"])
+_XG, _XM, _YD, _ZS, _MM, _ML, _MN, _OLD_MM, _OLD_ML, _CG = map(
+    _tag, ["XG", "XM", "YD", "ZS", "MM", "ML", "MN", "Mm", "Ml", "CG"]
+)
 _SIZES = np.zeros(256, dtype=np.int64)
 _SIZES[list(b"AcCsSiIf")] = 1, 1, 1, 2, 2, 4, 4, 4
 _TEXT, _HEX, _ARRAY = b"ZHB"
