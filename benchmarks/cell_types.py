@@ -40,7 +40,8 @@ def compare(mixtures, labels, estimators, **scorer):
     ours = found["mixture"]
     held = (ours["lower"] <= truth) & (truth <= ours["upper"])
     print(
-        f"intervals hold {held.mean():.3f} of all, {held[truth > 0].mean():.3f} of types present; status ok: {(ours['status'] == 'ok').mean():.2f}\n"
+        f"intervals hold {held.mean():.3f} of all, {held[truth > 0].mean():.3f} of types present; status ok: "
+        f"{(ours['status'] == 'ok').mean():.2f}\n"
     )
 
 

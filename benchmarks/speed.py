@@ -30,7 +30,12 @@ def peer(*arguments):
 
 def both_ways(size, command, function, repeats=3):
     cost = timed([*METHYLUME, *command], repeats)
-    return {"command s": cost.seconds, "MB": cost.megabytes, "command /s": size / cost.seconds, "library /s": size / clocked(function, repeats)}
+    return {
+        "command s": cost.seconds,
+        "MB": cost.megabytes,
+        "command /s": size / cost.seconds,
+        "library /s": size / clocked(function, repeats),
+    }
 
 
 def deconvolve(scratch, seed):
@@ -48,7 +53,9 @@ def deconvolve(scratch, seed):
         methylume.extract(scratch / "paired.bam", scratch / "sample.reads.parquet")
         for file in (scratch / "paired.bam", scratch / "sample.reads.parquet"):
             command = ["deconvolve", file, "--model", scratch / "model", "--out", scratch / "out"]
-            rows[size, file.suffix] = both_ways(size, command, lambda file=file: methylume.deconvolve(file, model=model))
+            rows[size, file.suffix] = both_ways(
+                size, command, lambda file=file: methylume.deconvolve(file, model=model)
+            )
     table, theirs = pd.DataFrame(rows).T, peer("score")
     print(f"methylbert, 12 layers: {theirs:.2f} reads a second")
     show(table.assign(times=table["command /s"] / theirs))
@@ -66,12 +73,21 @@ def extract(scratch, seed):
         for threads, fasta in ((1, None), (2, None), (2, scratch / "genome.fa")):
             command = ["extract", bam, "--out", out, "--threads", threads, *(["--reference", fasta] if fasta else [])]
             rows[size, threads, "bases" if fasta else "XM"] = both_ways(
-                size, command, lambda bam=bam, out=out, n=threads, fasta=fasta: methylume.extract(bam, out, threads=n, reference=fasta)
+                size,
+                command,
+                lambda bam=bam, out=out, n=threads, fasta=fasta: methylume.extract(
+                    bam, out, threads=n, reference=fasta
+                ),
             )
     # The package keeps only the reads that lie wholly in a region, so these are wide.
     regions = population.regions.table.rename(columns={"chrom": "chr"})
-    write_table([regions.assign(start=regions["start"] - 300, end=regions["end"] + 300, ctype="T", areaStat=1.0)], scratch / "dmrs.tsv")
-    theirs = 100_000 / peer("extract", scratch / "100000.bam", scratch / "genome.fa", scratch / "dmrs.tsv", scratch / "peer")
+    write_table(
+        [regions.assign(start=regions["start"] - 300, end=regions["end"] + 300, ctype="T", areaStat=1.0)],
+        scratch / "dmrs.tsv",
+    )
+    theirs = 100_000 / peer(
+        "extract", scratch / "100000.bam", scratch / "genome.fa", scratch / "dmrs.tsv", scratch / "peer"
+    )
     bare = 1e6 / clocked(lambda: sum(1 for _ in pysam.AlignmentFile(scratch / "1000000.bam")))
     print(f"methylbert: {theirs:,.0f} alignments a second. pysam, doing nothing with them: {bare:,.0f}")
     table = pd.DataFrame(rows).T
@@ -94,7 +110,9 @@ def modbam(scratch, seed):
             record.set_tag("ML", array.array("B", [3] * len(listed) + rng.choice([5, 245], len(listed)).tolist()))
             file.write(record)
     out = scratch / "long.reads.parquet"
-    row = both_ways(20_000, ["extract", path, "--out", out, "--threads", 1], lambda: methylume.extract(path, out, threads=1))
+    row = both_ways(
+        20_000, ["extract", path, "--out", out, "--threads", 1], lambda: methylume.extract(path, out, threads=1)
+    )
     bare = clocked(lambda: sum(len(record.modified_bases) for record in pysam.AlignmentFile(path)))
     show(pd.DataFrame([row | {"pysam modified_bases s": bare}]))
 
@@ -103,9 +121,31 @@ def tables(scratch, seed):
     """rows a second, loading 5 million rows"""
     rng, rows = np.random.default_rng(seed), 5_000_000
     place, total = np.cumsum(rng.integers(2, 60, rows)), rng.integers(1, 60, rows)
-    hits, contig = rng.binomial(total, 0.6), pd.Categorical.from_codes(np.arange(rows) * 22 // rows, [f"chr{n}" for n in range(1, 23)])
+    hits, contig = (
+        rng.binomial(total, 0.6),
+        pd.Categorical.from_codes(np.arange(rows) * 22 // rows, [f"chr{n}" for n in range(1, 23)]),
+    )
     patterns = pd.Categorical.from_codes(rng.integers(5, size=rows), ["C", "CCT", "TTTTT", "C.CC", "CCCCCCTC"])
-    modkit = [contig, place, place + 1, "m", total, "+", place, place + 1, "255,0,0", total, 60.5, hits, total - hits, 0, 0, 0, 0, 0]
+    modkit = [
+        contig,
+        place,
+        place + 1,
+        "m",
+        total,
+        "+",
+        place,
+        place + 1,
+        "255,0,0",
+        total,
+        60.5,
+        hits,
+        total - hits,
+        0,
+        0,
+        0,
+        0,
+        0,
+    ]
     layouts = {
         "x.pat.gz": (methylume.read, [contig, place, patterns, total]),
         "x.cov.gz": (methylume.read_sites, [contig, place, place, (100 * hits / total).round(2), hits, total - hits]),
@@ -129,7 +169,8 @@ def indexed(scratch, seed):
         regions = population.regions.take(np.arange(0, 1000, 10))
         regions.table["start_cpg"], regions.table["end_cpg"] = np.arange(100) * 2000 + [[1], [17]]
         rows[f"{200 * markers:,} alignments"] = {
-            Path(file).name: clocked(lambda file=file, regions=regions: methylume.read(file, regions=regions)) for file in (scratch / "x.bam", pat)
+            Path(file).name: clocked(lambda file=file, regions=regions: methylume.read(file, regions=regions))
+            for file in (scratch / "x.bam", pat)
         }
     show(pd.DataFrame(rows).T)
 
@@ -147,17 +188,46 @@ def many_classes(scratch, seed):
         sheet.append((f"{label}.reads.parquet", f"type{label:02}"))
     write_table([pd.DataFrame(sheet, columns=["path", "label"])], scratch / "samples.tsv")
     write_table([population.regions.table], scratch / "regions.bed")
-    print("train:", timed([*METHYLUME, "train", scratch / "samples.tsv", "--regions", scratch / "regions.bed", "--out", scratch / "model"]))
-    # The count model suffices for these molecules, so training drops the Transformer. To time it, one that adds 0 is put back.
+    print(
+        "train:",
+        timed(
+            [
+                *METHYLUME,
+                "train",
+                scratch / "samples.tsv",
+                "--regions",
+                scratch / "regions.bed",
+                "--out",
+                scratch / "model",
+            ]
+        ),
+    )
+    # Training drops the Transformer for such simple molecules. To time it, one that adds 0 is put back.
     model = methylume.Model.load(scratch / "model")
     base = model.classifier.rough()
     replace(model, classifier=Compact(base, Network(len(base.rates), 40))).save(scratch / "model")
     truth = rng.dirichlet(np.full(40, 0.3))
     methylume.extract(sample(truth, 1_000_000), scratch / "mixture.reads.parquet")
-    print("deconvolve:", timed([*METHYLUME, "deconvolve", scratch / "mixture.reads.parquet", "--model", scratch / "model", "--out", scratch / "out"]))
+    print(
+        "deconvolve:",
+        timed(
+            [
+                *METHYLUME,
+                "deconvolve",
+                scratch / "mixture.reads.parquet",
+                "--model",
+                scratch / "model",
+                "--out",
+                scratch / "out",
+            ]
+        ),
+    )
     found = pd.read_csv(scratch / "out/fractions.tsv", sep="\t")
     held = (found["lower"] <= truth) & (truth <= found["upper"])
-    print(f"mean absolute error {np.abs(found['fraction'] - truth).mean():.5f}; {held.sum()} of 40 intervals hold; {found['status'][0]}")
+    print(
+        f"mean absolute error {np.abs(found['fraction'] - truth).mean():.5f}; {held.sum()} of 40 intervals "
+        f"hold; {found['status'][0]}"
+    )
 
 
 if __name__ == "__main__":

@@ -1,17 +1,15 @@
 """The one way that hot loops are compiled."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import numba
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Sums may be reordered, which lets them vectorise. Infinities and NaN keep their meaning.
 _SETTINGS = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract", "arcp", "nsz"}}
 
 
-def kernel(function: Function) -> Function:
+def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile on first use. Kernels release the GIL, so threads run them in parallel."""
     try:
         return numba.njit(cache=True, **_SETTINGS)(function)

@@ -143,9 +143,6 @@ def _purified(fit: _ShareFit, training: TrainingSet) -> np.ndarray:
     if training.normal is None or (training.purity == 1).all():
         return fit.shares
     cells = training.regions * training.classes
-    usual = [
-        np.mean([s.purity for s in training.samples if s.label == label] or 1) for label in range(training.classes)
-    ]
     weighted, total = (
         np.bincount(fit.cell, fit.weight * x, cells).reshape(-1, training.classes) for x in (training.purity, 1)
     )

@@ -5,15 +5,16 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
+from scipy import sparse, special
 
 from methylume.classifiers.base import Classifier, Compute, Labelled, TrainingSet
+from methylume.genome import contigs
 from methylume.genome.evidence import ErrorRates, Evidence
 from methylume.learning import metrics
 from methylume.parallel import ordered_map
 from methylume.progress import track
 
-_MIN_GAIN = 1e-3
+_MIN_GAIN, _MIN_LEAD = 1e-3, 0.01
 _ENOUGH_TO_GIVE_UP = 2000
 
 
@@ -63,6 +64,7 @@ class _Scored:
         sizes = [len(sample.pieces) for _, sample, _ in pairs]
         self.label = np.repeat([sample.label for _, sample, _ in pairs], sizes)
         self.donor = np.repeat(np.unique([f"{s.label} {s.donor}" for _, s, _ in pairs], return_inverse=True)[1], sizes)
+        self.fold = np.repeat([index for index, scored in enumerate(evidence) for _ in scored], sizes)
         self.count = np.concatenate([sample.pieces.count for _, sample, _ in pairs])
         self.region = np.concatenate([s.pieces.region[s.pieces.first_piece[:-1]] for _, s, _ in pairs])
         self.weight = metrics.balanced(self.label, self.count)
@@ -72,7 +74,7 @@ class _Scored:
         self.right, self.own = self.probability[rows].astype(float), log_likelihood[rows].astype(float)
 
     def error(self, values: np.ndarray) -> tuple[float, float]:
-        """Standard errors of the mean of `values`: with regions as clusters (fragments, if they are few), and donors."""
+        """Standard errors of the mean of `values`: clustered by region (or fragment), and by donor."""
         means = np.bincount(self.label, self.weight * values) / np.maximum(np.bincount(self.label, self.weight), 1e-300)
         residuals = self.weight * (values - means[self.label])
         by_fragment = float(np.sqrt((residuals**2 / self.count).sum()))
@@ -127,15 +129,9 @@ def summarise(folds: Sequence[Fold], trial: Trial) -> Validation:
     if not folds:
         return Validation()
     scored = _Scored(folds, trial.evidence)
-    present, donors = np.unique(scored.label), scored.donor.max() + 1
+    present = np.unique(scored.label)
     if len(present) < 2:
         return Validation()
-    # Without signal, the probability of the true class averages one over the number of classes.
-    share = scored.right / scored.probability[:, present].sum(axis=1)
-    lead, (by_fragment, by_donor) = scored.weight @ share - 1 / len(present), scored.error(share)
-    doubt = 3 * by_fragment
-    if donors > len(present):
-        doubt = max(doubt, special.stdtrit(donors - len(present), 0.95) * by_donor)
     best = scored.probability.max(axis=1)
     some = slice(None, None, 1 + len(best) * len(present) // 4_000_000)
     areas = [metrics.auroc(scored.probability[some, c], scored.label[some] == c, scored.weight[some]) for c in present]
@@ -144,5 +140,23 @@ def summarise(folds: Sequence[Fold], trial: Trial) -> Validation:
         accuracy=float(scored.weight @ ((scored.right >= best) / (scored.probability == best[:, None]).sum(axis=1))),
         auroc=float(np.nanmean(areas)),
         log_loss=float(-scored.weight @ np.log(scored.right)),
-        signal=bool(lead > max(doubt, 1e-6)),
+        signal=_has_signal(folds, trial),
     )
+
+
+def _has_signal(folds: Sequence[Fold], trial: Trial) -> bool:
+    """Whether fragments get more probability for their own class than the other fragments of their region do.
+
+    Comparing within regions keeps classes that differ only in depth from passing.
+    """
+    mixed = [index for index, fold in enumerate(folds) if len({sample.label for sample in fold.held_out}) > 1]
+    if not mixed:
+        return False
+    scored = _Scored([folds[index] for index in mixed], [trial.evidence[index] for index in mixed])
+    _, stratum = np.unique(contigs.pack(scored.fold, scored.region), return_inverse=True)
+    members = sparse.csr_array((scored.weight, (stratum, np.arange(len(stratum)))))
+    lead = scored.right - (members @ scored.probability)[stratum, scored.label] / members.sum(axis=1)[stratum]
+    (by_fragment, by_donor), classes = scored.error(lead), len(np.unique(scored.label))
+    freedom = scored.donor.max() + 1 - classes
+    doubt = max(3 * by_fragment, special.stdtrit(freedom, 0.95) * by_donor if freedom else 0, _MIN_LEAD / classes)
+    return bool(scored.weight @ lead > doubt)

@@ -38,7 +38,8 @@ _HELP: dict[type, tuple[str, dict[str, str]]] = {
             "min_confidence": "Drop MM/ML calls whose likelier state is less probable than this.",
             "max_unconverted": "Drop fragments with a read that has more unconverted cytosines outside CpGs.",
             "duplicates": "auto also removes unflagged PCR copies; ends keeps one fragment for each pair of ends.",
-            "trim": "auto (the default, except in pileup), none, N, or the start and end of read 1 and of read 2: 0,0,10,0.",
+            "trim": "auto (the default, except in pileup), none, N, or the start and end of read 1 and of "
+            "read 2: 0,0,10,0.",
         },
     ),
     MarkerOptions: (

@@ -102,7 +102,9 @@ class Calibration:
         excess = np.maximum(squares.mean(axis=0) - noise, 0) * real
         few = (special.stdtrit(donors, 0.975) / 1.96) ** 2 if donors > 1 else 1.0
         self.spread[label] = excess * few + noise / len(checks)
-        self.misfit[label] = np.maximum(np.mean([check.misfit / check.truth[label] ** _MISFIT_POWERS for check in checks], axis=0), 0)
+        self.misfit[label] = np.maximum(
+            np.mean([check.misfit / check.truth[label] ** _MISFIT_POWERS for check in checks], axis=0), 0
+        )
         self.slack[label] = _SLACK_WITH_DONORS if donors > 1 else _SLACK_WITHOUT
 
     def _learn_blanks(self, checks: Sequence[Check]) -> None:

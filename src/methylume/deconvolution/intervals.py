@@ -55,7 +55,7 @@ class _Surface:
         # A class at 0 still widens the others' intervals if the data hardly push it there.
         present = self.fractions > 0
         self.free = present.copy()
-        for label in np.flatnonzero(~present):
+        for label in np.flatnonzero(~present).tolist():
             variance = self.covariance(label, present)[label]
             self.free[label] = (sizes.sum() - gradient[label]) ** 2 * variance < 4
 

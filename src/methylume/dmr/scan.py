@@ -1,7 +1,7 @@
 """Each class's mean and variance at every site of a genome, contig by contig."""
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -41,7 +41,7 @@ def scan(
     """
     reach = span // 2
 
-    def each(function: Callable[[str], Result], names: list[str], doing: str) -> Iterator[Result]:
+    def each(function: Callable[[str], Any], names: list[str], doing: str) -> Iterator[Any]:
         return track(ordered_map(function, names, threads), doing, len(names))
 
     def survey(contig: str) -> _Survey:
@@ -60,7 +60,7 @@ def scan(
     if not surveys:
         return
     positions = {name: found.position for name, found in surveys.items()}
-    levels, observed = sum(found.level_sums for found in surveys.values()).T
+    levels, observed = np.sum([found.level_sums for found in surveys.values()], axis=0).T
     overall = levels / np.maximum(observed, 1)
     priors = [wald.prior(np.concatenate(logs)) for logs in zip(*(found.log_dispersions for found in surveys.values()))]
     names, sites = list(surveys), sum(map(len, positions.values()))
@@ -77,7 +77,7 @@ def scan(
         np.save(cohort.scratch(contig), dispersions)
         return sums
 
-    mean_weight = (sum(each(shrink, names, "estimating dispersions")) / sites).astype(np.float32)
+    mean_weight = (np.sum(list(each(shrink, names, "estimating dispersions")), axis=0) / sites).astype(np.float32)
 
     def test(contig: str) -> Result:
         position, dispersions = positions[contig], np.load(cohort.scratch(contig))

@@ -127,7 +127,7 @@ def dispersions(
             tried = max(value + min(max(step, -1.5), 1.5), _LOG_DISPERSION_RANGE[0])
             tried = tried if low <= tried <= high else (low + high) / 2
             step, value = tried - value, tried
-            if abs(step) < 0.02:  # Newton's next step would be about the square of this
+            if abs(step) < 0.03 * min(1.0, -value):  # Newton's next step would be about the square of this
                 break
         out[site] = np.exp(value)
     return out

@@ -38,7 +38,8 @@ class Reference:
             self._fasta = pysam.FastaFile(str(self.indexed_path))
         except (OSError, ValueError) as error:
             raise MethylumeError(
-                f"{self.path} cannot be indexed. It is truncated, or its lines differ in length; `seqkit seq` mends that."
+                f"{self.path} cannot be indexed. It is truncated, or its lines differ in length; `seqkit seq` "
+                "mends that."
             ) from error
         self.lengths = dict(zip(self._fasta.references, self._fasta.lengths))
         self.contigs = tuple(self.lengths)

@@ -6,13 +6,14 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO
+from typing import IO, cast
 
 from isal import igzip, isal_zlib
 
 from methylume.errors import MethylumeError, UsageError, suggestion
 from methylume.options import StrPath
 
+InflateError = cast(type[Exception], isal_zlib.error)
 GZIP = b"\x1f\x8b"
 _BGZF_END = bytes.fromhex("1f8b08040000000000ff0600424302001b0003000000000000000000")
 _FORMAT_SUFFIXES = {
@@ -65,7 +66,7 @@ def unzipped(path: Path) -> Iterator[IO[bytes]]:
             file.seek(0)
         try:
             yield igzip.open(file) if file.peek(2)[:2] == GZIP else file
-        except (EOFError, igzip.BadGzipFile, isal_zlib.error) as error:
+        except (EOFError, igzip.BadGzipFile, InflateError) as error:
             raise MethylumeError(damaged) from error
 
 

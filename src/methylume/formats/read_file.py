@@ -104,7 +104,8 @@ class ReadFile:
             and source.contig_lengths
             and (absent := regions.contig_in(list(source.contig_lengths)) < 0).any()
         ):
-            lacking = f" {absent.sum():,} of the regions are on contigs that it lacks, such as {regions.table['chrom'][absent].iloc[0]}."
+            example = regions.table["chrom"][absent].iloc[0]
+            lacking = f" {absent.sum():,} of the regions are on contigs that it lacks, such as {example}."
             source.drop("regions_on_absent_contigs", absent.sum())
         if not found:
             where = "" if regions is None else f" in the {len(regions):,} regions"

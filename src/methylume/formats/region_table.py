@@ -1,6 +1,7 @@
 """Region tables: BED, DSS, metilene, dmrseq, wgbstools markers and UXM atlases."""
 
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,7 @@ from methylume.options import RegionFormat, StrPath, require_choice
 
 MAX_REGIONS = 2_000_000
 
-RegionsLike = StrPath | Regions | pd.DataFrame
+RegionsLike: TypeAlias = StrPath | Regions | pd.DataFrame
 
 # What turns a layout's start and end into a half-open interval that holds its first C and its last G.
 _SHIFTS = {"bed": (0, 0), "metilene": (0, 0), "dss": (-1, 1), "dmrseq": (-1, 1), "wgbstools": (-1, 0)}
@@ -53,10 +54,9 @@ def _layout(table: Table) -> str:
     if table.find("seqnames") is not None:  # any GRanges; dmrseq's hold single-base CpG positions
         return "dmrseq"
     first = table.head[0]
-    if not table.header and len(first) > 8 and all(map(is_number, first[1:9])):
-        if int(float(first[2])) - int(float(first[1])) + 1 == float(first[3].replace(",", ".")):
-            return "dss"
-    return "bed"
+    if table.header or len(first) < 9 or not all(cell.isdecimal() for cell in first[1:5]):
+        return "bed"
+    return "dss" if int(first[2]) - int(first[1]) + 1 == int(first[3]) else "bed"
 
 
 def _regions(rows: Rows, format: str) -> Regions:
@@ -99,7 +99,8 @@ def read_atlas(path: StrPath) -> Atlas:
     labels = tuple(table.header[column] for column in columns)
     if len(columns) < 2 or len(set(labels)) < len(labels) or table.find("tgmean", "areastat") is not None:
         raise MethylumeError(
-            f"{table.path} is not a UXM atlas: it needs a header, the markers' places, and one column for each cell type."
+            f"{table.path} is not a UXM atlas: it needs a header, the markers' places, and one column for "
+            "each cell type."
         )
     shares = np.column_stack([rows.numbers(column) for column in columns])
     for column, values in zip(columns, shares.T):

@@ -45,7 +45,13 @@ def _as_text(column: pa.Array) -> pa.Array:
     if pa.types.is_dictionary(column.type):
         return _as_text(column.dictionary).take(column.indices)
     if pa.types.is_floating(column.type):
-        return column.cast(pa.float32(), safe=False)
+        short = column.cast(pa.float32(), safe=False)
+        vanished = pc.and_(pc.less(pc.abs(short), 1e-37), pc.not_equal(column, 0))  # such as a very small p-value
+        return (
+            pc.if_else(vanished, column.cast(pa.string()), short.cast(pa.string()))
+            if pc.any(vanished).as_py()
+            else short
+        )
     if not (pa.types.is_string(column.type) or pa.types.is_large_string(column.type)):
         return column
     if not pc.any(pc.match_substring_regex(column, r'^[=+@"-].|[\t\r\n]')).as_py():

@@ -1,10 +1,11 @@
 """Sample sheets."""
 
+import os
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -63,7 +64,7 @@ class Sample:
         return replace(given, **own)
 
 
-Samples = StrPath | pd.DataFrame | Sequence[Sample]
+Samples: TypeAlias = StrPath | pd.DataFrame | Sequence[Sample]
 
 
 def is_sheet(path: StrPath) -> bool:
@@ -80,29 +81,21 @@ def read_samples(samples: Samples, labelled: bool) -> list[Sample]:
     if isinstance(samples, pd.DataFrame):
         if "path" not in samples:
             raise UsageError("a table of samples needs a 'path' column.")
-        rows = samples[[name for name in _NAMES if name in samples]].to_dict("records")
-        samples = [
-            Sample(
-                **{
-                    key: value if key in ("path", "purity") else str(value)
-                    for key, value in row.items()
-                    if pd.notna(value)
-                }
-            )
-            for row in rows
-        ]
-    elif not isinstance(samples, Sequence) or isinstance(samples, str):
-        samples = _read_sheet(samples, labelled)
-    if not samples:
+        texts = {name: "str" for name in _NAMES if name in samples and name not in ("path", "purity")}
+        rows = samples.filter(list(_NAMES)).astype(texts).to_dict("records")
+        listed = [Sample(**{name: value for name, value in row.items() if pd.notna(value)}) for row in rows]
+    else:
+        listed = _read_sheet(samples, labelled) if isinstance(samples, str | os.PathLike) else list(samples)
+    if not listed:
         raise UsageError("no samples were given.")
-    for sample in samples:
+    for sample in listed:
         if labelled and not (sample.label and 0 < sample.purity <= 1):
             raise UsageError(f"the reference '{sample.name}' needs a label, and a purity above 0 and at most 1.")
-    require_distinct(samples)
-    return list(samples)
+    _require_distinct(listed)
+    return listed
 
 
-def require_distinct(samples: Iterable[Sample]) -> None:
+def _require_distinct(samples: Iterable[Sample]) -> None:
     for name, times in Counter(sample.name for sample in samples).items():
         if times > 1:
             raise MethylumeError(f"{times} samples are named '{name}'. Name them apart in a sheet's 'sample' column.")
@@ -128,14 +121,14 @@ def _read_sheet(path: StrPath, labelled: bool) -> list[Sample]:
         cells["purity"] = _purities(rows, columns["purity"]).tolist()
     samples = []
     for row, values in enumerate(zip(*cells.values())):
-        given = dict(zip(cells, values))
+        given: dict[str, Any] = dict(zip(cells, values))
         for name in ("path", "label") if labelled else ("path",):
             if not given[name]:
                 raise rows.error(row, f"the {name} is missing.")
         file = _resolve(given["path"], table.path.parent)
         if labelled and not file.is_file():
             raise rows.error(row, f"no file '{given['path']}' beside the sheet.{files.near_name(file)}")
-        samples.append(Sample(**given | {"path": file}))
+        samples.append(replace(Sample(**given), path=file))
         try:
             samples[-1].options(ReadOptions())
         except UsageError as error:
@@ -150,7 +143,8 @@ def _columns(table: Table, labelled: bool) -> dict[str, int]:
     if not table.header:
         if table.width > 2 or (labelled and table.width < 2):
             raise MethylumeError(
-                f"{table.path} is not a sample sheet: it needs a header with 'path' and 'label', or just those two columns."
+                f"{table.path} is not a sample sheet: it needs a header with 'path' and 'label', or just "
+                "those two columns."
             )
         return dict(zip(("path", "label"), range(table.width)))
     table.column(*_NAMES["path"])

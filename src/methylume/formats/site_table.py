@@ -208,7 +208,8 @@ def _place_on_cpgs(
         )
     if doubt_bottom and on_g.sum() >= 20 and on_g.sum() > 0.98 * kept.sum():
         raise WrongGenomeError(
-            f"{on_g.sum() / known.sum():.0%} of the sites in {path} are off their CpG's C by one base in {reference.path}. "
+            f"{on_g.sum() / known.sum():.0%} of the sites in {path} are off their CpG's C by one base in "
+            f"{reference.path}. "
             "If the table holds the bottom strand alone, confirm its layout with --format."
         )
     if not kept.all():

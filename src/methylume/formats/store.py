@@ -36,7 +36,7 @@ _CALLS_A_GROUP = 1_000_000
 
 
 def write_store(batches: Iterable[Reads], source: Source, path: StrPath) -> int:
-    """Write as the batches come, and return how many molecules they held. `source` is stored last, once they have filled it in."""
+    """Write batches as they come, and then `source`, which they fill in. Returns the number of molecules."""
     with (
         files.new_file(path) as temporary,
         parquet.ParquetWriter(

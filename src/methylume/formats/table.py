@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 import pandas as pd
@@ -140,7 +141,7 @@ class Table:
             header = ["", *header]  # R leaves its column of row names without a title
         self.header = [name.lstrip("# ") for name in header[: self.width]]
 
-    def _whole_lines(self, file: io.BufferedIOBase, size: int) -> bytes:
+    def _whole_lines(self, file: IO[bytes], size: int) -> bytes:
         block = file.read(size)
         rest = file.readline(MAX_LINE)
         if len(rest) == MAX_LINE:
@@ -244,6 +245,8 @@ class Table:
         """The fast way, for blocks in which every line is a full row."""
         if self.separator == " ":
             block = block.replace(b"\t", b" ")
+        elif b'"' in block and self.separator.encode() + b' "' in block:
+            return None
         names = [str(column) for column in range(self.width)]
         try:
             table = arrow_csv.read_csv(

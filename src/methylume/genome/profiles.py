@@ -49,7 +49,7 @@ class Profiles:
         departure = np.nan_to_num(methylation - mean[:, None])
         # Two classes are equally far apart; the less methylated one then takes the region, as in UXM's atlases.
         target = np.where(stated_target >= 0, stated_target, (np.abs(departure) - 1e-6 * departure).argmax(axis=1))
-        hyper = departure[np.arange(regions), target] > 0
+        hyper = (departure[np.arange(regions), target] > 0) & (len(by_class) > 2)  # of two, one is always the U class
         return cls(target, hyper, ratio(np.where(hyper[:, None], uxm[1], uxm[0]), uxm[2]), methylation)
 
     def keep(self, classes: np.ndarray) -> "Profiles":

@@ -39,7 +39,9 @@ def bytes_of(strings: pa.Array) -> tuple[np.ndarray, np.ndarray]:
 def gather(values: np.ndarray, starts: np.ndarray, offsets: np.ndarray) -> np.ndarray:
     """Rows with the given `offsets`, whose contents lie at `starts` in `values`."""
     gathered = np.empty(offsets[-1], dtype=values.dtype)
-    _copy_rows(np.require(values, requirements="CW"), np.ascontiguousarray(starts, dtype=np.int64), offsets, gathered)
+    _copy_rows(
+        np.require(values, requirements=["C", "W"]), np.ascontiguousarray(starts, dtype=np.int64), offsets, gathered
+    )
     return gathered
 
 

@@ -191,13 +191,16 @@ class Reads:
         first, paired = rows[groups[:-1]], np.diff(groups) > 1
         spans = self.spans.take(first, axis=0)
         spans[paired, 2:] = self.spans[rows[groups[:-1][paired] + 1], :2]
+        offsets, positions, calls = _merge_calls(rows, groups, self.offsets, self.positions, self.calls)
         return Reads(
             self.contigs,
             self.contig[first],
             spans,
             self.strand[first],
             self.count[first],
-            *_merge_calls(rows, groups, self.offsets, self.positions, self.calls),
+            offsets,
+            positions,
+            calls,
             None if self.names is None else self.names.take(first),
             self.source,
         )

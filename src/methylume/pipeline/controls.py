@@ -20,7 +20,7 @@ _MAX_FOLDS = 10
 
 
 class Panel(NamedTuple):
-    """What a sample is scored with: a classifier, the columns of its evidence that are wanted, and their calibration."""
+    """What a sample is scored with: a classifier, the wanted columns of its evidence, and their calibration."""
 
     classifier: Classifier
     columns: np.ndarray

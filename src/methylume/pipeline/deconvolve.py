@@ -167,7 +167,8 @@ def _collect(
         for error in others:
             log.error("%s", error)
         raise first
-    fractions, by_region, about = [], [], {}
+    fractions, by_region = [], []
+    about: dict[str, dict[str, object]] = {}
     places = regions.table[["chrom", "start", "end"]].assign(region=regions.names)[["region", "chrom", "start", "end"]]
     places = places.astype({"region": "category", "chrom": "category"})
     names = pd.CategoricalDtype(list(outcomes))
@@ -191,8 +192,8 @@ def _collect(
         by_region.append(rows)
         about[name] = {"status": status, **source.summary(), "error_rates": errors._asdict()}
     run = {"version": version("methylume"), "settings": settings, "samples": about}
-    tables = (pd.concat(parts, ignore_index=True) for parts in (fractions, by_region))
-    return Deconvolution(*tables, run, {name: str(error) for name, error in failures.items()})
+    overall, local = (pd.concat(parts, ignore_index=True) for parts in (fractions, by_region))
+    return Deconvolution(overall, local, run, {name: str(error) for name, error in failures.items()})
 
 
 def _fraction_rows(

@@ -21,7 +21,7 @@ _DONORS, _REFERENCE_FRAGMENTS, _SAMPLE_FRAGMENTS = 4, 6000, 20_000
 
 
 def demo(out: StrPath | None = None, *, seed: int = 0, threads: int | None = None) -> pd.DataFrame:
-    """Simulate BAMs, find markers, train and deconvolve. Returns the truth beside each estimate; `out` keeps the files."""
+    """Simulate BAMs, find markers, train and deconvolve. Returns truths and estimates; `out` keeps the files."""
     require_seed(seed)
     if out is None:
         with tempfile.TemporaryDirectory(prefix="methylume-") as scratch:

@@ -38,8 +38,10 @@ def has_reads(sample: Sample) -> bool:
 
 def no_markers(options: MarkerOptions) -> str:
     return (
-        f"no region differs between the classes at these thresholds. To loosen them, lower --delta (now {options.delta:g}), "
-        f"--min-cpgs ({options.min_cpgs}) or --min-length ({options.min_length}), or raise --p-threshold ({options.p_threshold:g})."
+        "no region differs between the classes at these thresholds. To loosen them, lower --delta (now "
+        f"{options.delta:g}), "
+        f"--min-cpgs ({options.min_cpgs}) or --min-length ({options.min_length}), or raise --p-threshold "
+        f"({options.p_threshold:g})."
     )
 
 
@@ -129,14 +131,15 @@ class MarkerSearch:
                 return pd.DataFrame(columns=calling.COLUMNS)
             where = "" if self.within is None else " within the panel"
             raise MethylumeError(
-                f"the classes have no sufficiently covered CpG in common{where}. Check that the samples are of one genome "
+                f"the classes have no sufficiently covered CpG in common{where}. Check that the samples are "
+                "of one genome "
                 "and assay. X and Y count only with --sex-chromosomes."
             )
         found = pd.concat([table for regions, _, _ in results for table in regions], ignore_index=True)
         if site_tables is not None:
             site_tables.extend(table for _, sites, _ in results for table in sites)
         if fold is None and len(groups) > 2:
-            self._name_inseparable(set(found["target"]), sum(products for _, _, products in results))
+            self._name_inseparable(set(found["target"]), np.sum([gram for _, _, gram in results], axis=0))
         top = options.top * (_CANDIDATES_A_MARKER if self.by_reads else 1)
         return selection.best(found, found["area_stat"].abs().to_numpy(), top, options.direction)
 

@@ -32,7 +32,7 @@ def markers(
     seed: int = 0,
     threads: int | None = None,
 ) -> pd.DataFrame:
-    """Find each class's markers in read files or site tables, the best first. `sites_out` gets the test of every CpG."""
+    """Find each class's markers in read files or site tables, the best first. `sites_out` gets each CpG's test."""
     options = options or MarkerOptions()
     listed = read_samples(samples, labelled=True)
     for path in (out, sites_out):

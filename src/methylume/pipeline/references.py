@@ -41,7 +41,8 @@ def require_one_genome(sources: Sequence[Source]) -> dict[str, int]:
     for source in sources:
         if source.axis != sources[0].axis:
             raise MethylumeError(
-                f"of {sources[0].name} and {source.name}, one numbers its CpGs and the other places them. Give --reference."
+                f"of {sources[0].name} and {source.name}, one numbers its CpGs and the other places them. "
+                "Give --reference."
             )
         if conflict := contigs.length_conflict(source.contig_lengths, lengths, "that of an earlier sample"):
             raise MethylumeError(f"{source.name} is aligned to another genome. {conflict}")

@@ -50,7 +50,8 @@ def _check_source(model: Model, source: Source) -> None:
         )
     if conflict := contigs.length_conflict(source.contig_lengths, model.contig_lengths, "the model's"):
         raise WrongGenomeError(
-            f"{source.name} is of another genome than the model. {conflict} Align to the same genome, or train on this one."
+            f"{source.name} is of another genome than the model. {conflict} Align to the same genome, or "
+            "train on this one."
         )
 
 
@@ -67,7 +68,8 @@ def _check_sites(model: Model, reads: Reads, pieces: Pieces) -> None:
         known, calls = known_share(model.classifier.sites, pieces)
         if calls >= _ENOUGH_CALLS and known < 0.4 * model.known_share * calls:
             raise WrongGenomeError(
-                f"{reads.source.name} seems to be of another genome than the model: only {known / calls:.0%} of its calls "
+                f"{reads.source.name} seems to be of another genome than the model: only {known / calls:.0%} "
+                "of its calls "
                 "in the regions are on the model's CpGs. Align to the same genome, or train on this one."
             )
     elif model.regions.numbered:  # wgbstools markers start on a CpG

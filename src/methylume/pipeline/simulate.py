@@ -51,7 +51,9 @@ def simulate_mixture(
     labels = references.labels
     plans = [apportion(_shares(given, labels), fragments) for given in fractions for _ in range(replicates)]
     reads = references.load(None if regions is None else read_regions(regions))
-    source = Source("mixture", "parquet", reads[0].source.axis, require_one_genome([own.source for own in reads]))
+    source = Source(
+        "mixture", axis=reads[0].source.axis, contig_lengths=require_one_genome([own.source for own in reads])
+    )
     pools = [
         Reads.concatenate([own for own, of in zip(reads, references.label_of) if of == label])
         for label in range(len(labels))

@@ -11,7 +11,7 @@ from methylume.genome.reads import Reads
 from methylume.genome.regions import Regions
 
 CONTIG = "chr1"
-_STRIDE = 3000
+_STRIDE = 5500  # markers that are closer would be called as one region
 _USUAL, _ALTERED = 0.08, 0.8
 """The share of a molecule's CpGs that are in the tumour's state."""
 _HEALTHY_ALTERED = 0.004

@@ -66,6 +66,8 @@ class Caller:
         cpgs[usable], strand[usable] = np.diff(offsets), chosen["strand"]
         spans = np.full((len(records), 4), -1, dtype=np.int32)
         spans[:, 0], spans[:, 1] = records["start"], records["end"]
+        parsed = tallies["bad_tags"] == 0
+        usable[np.flatnonzero(usable)[~parsed]] = False
         bounds = ragged.offsets_of(records["name_length"])
         text = ragged.gather(chunk.data, records["name_at"], bounds) & 0x7F  # names are ASCII
         reads = Reads(
@@ -79,7 +81,7 @@ class Caller:
             calls[:, 1].astype(np.uint8),
             pa.LargeStringArray.from_buffers(len(records), pa.py_buffer(bounds), pa.py_buffer(text)),
         )
-        return Called(reads, records, usable, tallies, calls[:, 2].copy(), +dropped)
+        return Called(reads, records, usable, tallies[parsed], calls[:, 2].copy(), +dropped)
 
     def _faults(self, records: np.ndarray, in_fasta: np.ndarray | None) -> dict[str, np.ndarray]:
         faults = {

@@ -39,7 +39,7 @@ def read_alignments(
     stream = AlignmentStream(path, reference, threads)
     source.contig_lengths = stream.lengths
     caller = replace(_survey(stream, source, reference, options), regions=regions)
-    windows = regions and regions.windows(stream.contigs, "bp", MAX_INSERT, _WINDOW_GAP)
+    windows = regions.windows(stream.contigs, "bp", MAX_INSERT, _WINDOW_GAP) if regions else None
 
     def batches() -> Iterator[Called]:
         for called in ordered_map(caller, stream.chunks(windows), threads):

@@ -34,7 +34,7 @@ _C, _G, _T, _A, _FORWARD, _REVERSE, _PLUS, _MINUS, _SLASH = b"CGTAfr+-/"
 
 
 @kernel
-def int32_at(data: np.ndarray, at: int) -> int:
+def int32_at(data: np.ndarray, at: int) -> np.int64:
     value = np.int64(data[at]) | np.int64(data[at + 1]) << 8 | np.int64(data[at + 2]) << 16
     return value | np.int64(np.int8(data[at + 3])) << 24
 
@@ -89,7 +89,7 @@ def _read_tags(data: np.ndarray, at: int, stop: int, record: np.record) -> int:
     while at + 3 < stop:
         tag, kind, value = np.int64(data[at]) << 8 | data[at + 1], data[at + 2], at + 3
         at = value + _SIZES[kind]
-        if kind == _TEXT or kind == _HEX:
+        if kind in (_TEXT, _HEX):
             while at < stop and data[at]:
                 at += 1
             at += 1
@@ -115,7 +115,7 @@ def _read_tags(data: np.ndarray, at: int, stop: int, record: np.record) -> int:
         elif tag == _MN and _SIZES[kind]:
             tagged_length = 0
             for byte in range(size):
-                tagged_length |= np.int64(data[value + byte]) << 8 * byte
+                tagged_length |= int(data[value + byte]) << 8 * byte
         elif tag == _CG and kind == _ARRAY and _SIZES[first] == 4:  # a CIGAR of over 65,535 operations
             record.cigar_at, record.operations = value + 5, (size - 5) // 4
     return tagged_length

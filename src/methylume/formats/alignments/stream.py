@@ -9,7 +9,7 @@ import struct
 import tempfile
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing, contextmanager
-from itertools import chain, islice
+from itertools import chain, islice, pairwise
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
@@ -20,6 +20,7 @@ from isal import isal_zlib
 from methylume.errors import MethylumeError
 from methylume.formats.alignments.records import CONTIG_AT, START_AT, int32_at
 from methylume.formats.fasta import Reference
+from methylume.formats.files import InflateError
 from methylume.genome.regions import Window
 from methylume.jit import kernel
 from methylume.parallel import ordered_map
@@ -129,7 +130,7 @@ class AlignmentStream:
             )
             while found := list(islice(openings, 500)):
                 encoded = list(self._encoded(file, (record for _, record, _ in found)))
-                firsts = (Chunk(data[a:b], np.array([0, b - a])) for data, at in encoded for a, b in zip(at, at[1:]))
+                firsts = (Chunk(data[a:b], np.array([0, b - a])) for data, at in encoded for a, b in pairwise(at))
                 for ((contig, _, end), _, offset), first in zip(found, firsts):
                     yield first
                     yield from self._until(offset, contig, end)
@@ -156,7 +157,7 @@ class AlignmentStream:
                         raise self.damaged()
                     skip, rest = 0, data[offsets[-1] :].tobytes()
                     yield Chunk(data[: offsets[-1]], offsets)
-        except (isal_zlib.error, struct.error) as error:
+        except (InflateError, struct.error) as error:
             raise self.damaged() from error
         if rest:
             raise self.damaged()
