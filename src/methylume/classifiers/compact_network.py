@@ -9,7 +9,7 @@ from torch.nn import functional
 WINDOW = 32
 """The most CpGs that attend to each other. Longer pieces are cut, which keeps the cost linear."""
 HISTORIES, GAPS = 3**4, 16
-_WIDTH, _HEADS = 32, 2
+_WIDTH = 32
 
 
 class Tokens(NamedTuple):
@@ -30,8 +30,9 @@ class Network(nn.Module):
         self.history = nn.Parameter(0.3 * torch.randn(HISTORIES, 1, _WIDTH))
         self.gap = nn.Parameter(torch.zeros(GAPS, _WIDTH))
         self.position = nn.Parameter(0.1 * torch.randn(WINDOW, _WIDTH))
-        self.attention_norm, self.feed_norm = nn.LayerNorm(_WIDTH), nn.LayerNorm(_WIDTH)
-        self.attention, self.attended = nn.Linear(_WIDTH, 3 * _WIDTH), nn.Linear(_WIDTH, _WIDTH)
+        self.attention_norm, self.feed_norm = nn.RMSNorm(_WIDTH, 1e-5), nn.RMSNorm(_WIDTH, 1e-5)
+        # With one head, the key's projection folds into the query's, and the value's into the output's.
+        self.query, self.attended = nn.Linear(_WIDTH, _WIDTH), nn.Linear(_WIDTH, _WIDTH)
         self.widen, self.narrow = nn.Linear(_WIDTH, 2 * _WIDTH), nn.Linear(2 * _WIDTH, _WIDTH)
         self.head = nn.Linear(_WIDTH, classes + 1)
         for weight in (self.site.weight, self.previous.weight, self.head.weight, self.head.bias):
@@ -39,13 +40,14 @@ class Network(nn.Module):
 
     def forward(self, tokens: Tokens) -> torch.Tensor:
         """[windows, CpGs, classes]: what to add to the count model's logit that each CpG is methylated."""
-        windows, length = tokens.site.shape
+        length = tokens.site.shape[1]
         state = functional.embedding(tokens.context, (self.history + self.gap).flatten(0, 1))
         state = state.add_(self.site(tokens.site)).add_(self.previous(tokens.previous)).add_(self.position[:length])
-        projected = self.attention(self.attention_norm(state)).view(windows, length, 3, _HEADS, -1)
-        query, key, value = projected.permute(2, 0, 3, 1, 4)
-        attended = functional.scaled_dot_product_attention(query, key, value, is_causal=True)
-        state = self.attended(attended.transpose(1, 2).flatten(2)).add_(state)
+        normed = self.attention_norm(state)
+        # Keys run down the rows: on sequences this short, that softmax is several times as fast as the usual one.
+        future = torch.full((length, length), -torch.inf, device=state.device).tril(-1)
+        attention = torch.baddbmm(future, normed, self.query(normed).mT, alpha=_WIDTH**-0.5).softmax(dim=1)
+        state = self.attended(attention.mT @ normed).add_(state)
         state = self.narrow(self.widen(self.feed_norm(state)).relu_()).add_(state)
         # One output serves all classes, so what they have in common need not be learned for each.
         return functional.linear(

@@ -1,5 +1,6 @@
 """The entry point, and the one place where failures become messages and exit statuses."""
 
+import gc
 import logging
 import os
 import signal
@@ -44,4 +45,9 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # a scheduler's kill also removes partial files
-    run()
+    # Importing torch, numba and pandas makes millions of objects that live to the end. Searching them is wasted time.
+    gc.set_threshold(200_000)
+    try:
+        run()
+    finally:
+        gc.freeze()

@@ -32,7 +32,7 @@ _SCHEMA = pa.schema(
         ("calls", pa.large_list(pa.uint8())),
     ]
 )
-_CALLS_A_GROUP = 1_000_000
+_CALLS_A_GROUP = 500_000
 
 
 def write_store(batches: Iterable[Reads], source: Source, path: StrPath) -> int:

@@ -6,7 +6,7 @@ calls, which tells the two apart.
 """
 
 import numpy as np
-from scipy import ndimage
+import pandas as pd
 
 from methylume.genome import contigs, ragged
 from methylume.genome.reads import Reads
@@ -53,7 +53,7 @@ def _are_copies(reads: Reads, order: np.ndarray, stacks: np.ndarray) -> np.ndarr
     if within < _COPY_DISAGREEMENT and not within > between / 2:
         return np.ones(len(sizes), dtype=bool)
     # Most stacks are separate molecules, but one that towers over its neighbours with one pattern is not.
-    usual = ndimage.median_filter(sizes, _NEIGHBOURS, mode="mirror")
+    usual = pd.Series(sizes).rolling(_NEIGHBOURS, center=True, min_periods=1).median().to_numpy()
     towering = np.flatnonzero((sizes > 3 * usual + 2) & (sizes.sum() < 3 * len(sizes)))
     digests = reads.pattern_digests()
     copies = np.zeros(len(sizes), dtype=bool)

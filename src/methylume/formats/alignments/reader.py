@@ -22,7 +22,9 @@ from methylume.options import ReadOptions, Trim
 from methylume.parallel import ordered_map
 from methylume.progress import log
 
-_SURVEY_CHUNKS = 4
+_MAX_THREADS = 4
+"""For one file. Merging mates is sequential, so more would only hold more memory."""
+_SURVEY_CHUNKS = 8
 _SURVEY_CALLS = 400_000
 _WINDOW_GAP = 1 << 14  # an index resolves no less
 _METHODS = {calling.FROM_XM: "XM tags", calling.FROM_BASES: "bases", calling.FROM_MM: "MM/ML tags"}
@@ -36,6 +38,7 @@ def read_alignments(
     options: ReadOptions,
     threads: int,
 ) -> Iterator[Reads]:
+    threads = min(threads, _MAX_THREADS)
     stream = AlignmentStream(path, reference, threads)
     source.contig_lengths = stream.lengths
     caller = replace(_survey(stream, source, reference, options), regions=regions)

@@ -26,8 +26,8 @@ from methylume.jit import kernel
 from methylume.parallel import ordered_map
 
 MAX_RECORD = 1 << 26
-_CHUNK = 1 << 23
-_MAX_BLOCKS = 64
+_CHUNK = 1 << 22
+_MAX_BLOCKS = 24
 
 
 class Chunk(NamedTuple):
