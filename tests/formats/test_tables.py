@@ -224,7 +224,20 @@ def test_a_bad_coordinate_is_named(tmp_path, cell, message):
         read_regions(tmp_path / "x")
 
 
-@pytest.mark.parametrize("cell", ["1,268,000", "1.268.000", "1 268 000", "1268000.0", "1.268e+06"])
+def test_a_bad_first_row_is_not_taken_for_a_header(tmp_path):
+    (tmp_path / "x").write_text("chr1\t#DIV/0!\t20\nchr1\t30\t40\n")
+    with pytest.raises(MethylumeError, match="line 1"):
+        read_regions(tmp_path / "x")
+
+
+def test_rows_of_units_and_totals_are_not_regions(tmp_path):
+    (tmp_path / "x").write_text("chr,start,end,nCG,areaStat\n,bp,bp,-,-\nchr1,21,41,3,9.5\nTotal,21,41,3,9.5\n")
+    assert read_regions(tmp_path / "x").table.to_numpy().tolist() == [["chr1", 20, 42]]
+
+
+@pytest.mark.parametrize(
+    "cell", ["1,268,000", "1.268.000", "1 268 000", "1268000.0", "1.268e+06", "1.268000E+06", "1,268,000.0"]
+)
 def test_a_typed_coordinate_has_its_value(tmp_path, cell):
     (tmp_path / "x").write_text(f"chr1\t{cell}\t2000000\n")
     assert read_regions(tmp_path / "x").table["start"].tolist() == [1_268_000]

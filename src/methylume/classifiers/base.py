@@ -33,20 +33,19 @@ class TrainingSet:
     normal: int | None = None
     """The class that makes up the rest of an impure sample."""
 
-    @cached_property
     def pieces(self) -> Pieces:
-        """Every sample's pieces, each as a fragment of its own."""
+        """Every sample's pieces, each as a fragment of its own. Not kept, since every fold has a set."""
         return Pieces.concatenate([sample.pieces.apart() for sample in self.samples])
 
     def per_piece(self, values: Sequence[float] | np.ndarray) -> np.ndarray:
         """One value a sample, repeated for its pieces."""
         return np.repeat(values, [len(sample.pieces.region) for sample in self.samples])
 
-    @cached_property
+    @property
     def label(self) -> np.ndarray:
         return self.per_piece([sample.label for sample in self.samples])
 
-    @cached_property
+    @property
     def purity(self) -> np.ndarray:
         return self.per_piece([sample.purity for sample in self.samples])
 

@@ -111,13 +111,14 @@ def fit(training: TrainingSet, base: Epialleles, seed: int, compute: Compute) ->
     """`base` with a correction, or `base` itself if no correction predicted the calls of other fragments better."""
     rng = np.random.default_rng(seed)
     # Draw molecules, not rows: a row stands for many, and some of those must be free to validate.
-    count = training.pieces.count.astype(np.int64)
+    pieces = training.pieces()
+    count = pieces.count.astype(np.int64)
     count = rng.binomial(count, min(1.0, _MAX_TRAINING_PIECES / count.sum()))
     validating = rng.binomial(count, min(0.15, _MAX_VALIDATION_PIECES / count.sum()))
     if not validating.any() or (count == validating).all():
         return base
     rows = np.flatnonzero(count)
-    windows = _Windows(base, *_tables(base, ErrorRates()), pieces := training.pieces.take(rows))
+    windows = _Windows(base, *_tables(base, ErrorRates()), pieces := pieces.take(rows))
     device = loop.choose_device(compute.device)
     # A window of an impure sample is of its label or normal. These are the odds of each before the correction.
     normal = training.label[rows] if training.normal is None else np.full(len(rows), training.normal)

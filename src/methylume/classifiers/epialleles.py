@@ -66,8 +66,8 @@ class Epialleles:
 
     def with_class(self, samples: Sequence[Labelled]) -> "Epialleles":
         training = TrainingSet([sample._replace(label=0) for sample in samples], len(self.shares), 1)
-        likelihood, _ = self.kind_likelihoods(training.pieces, ErrorRates())
-        fit = _ShareFit(training, self.shares.mean(axis=1, keepdims=True, dtype=float))
+        likelihood, _ = self.kind_likelihoods(pieces := training.pieces(), ErrorRates())
+        fit = _ShareFit(training, pieces, self.shares.mean(axis=1, keepdims=True, dtype=float))
         for _ in range(SHAPES[0].rounds):
             fit.step(likelihood.copy())
         return replace(self, shares=np.concatenate([self.shares, _stored(fit.shares)], axis=1))
@@ -79,8 +79,8 @@ class Epialleles:
 class _ShareFit:
     """The half of EM that fits the shares."""
 
-    def __init__(self, training: TrainingSet, start: np.ndarray) -> None:
-        pieces, self.shares = training.pieces, start
+    def __init__(self, training: TrainingSet, pieces: Pieces, start: np.ndarray) -> None:
+        self.shares = start
         donor = training.per_piece(pd.factorize(np.array([sample.donor for sample in training.samples]))[0])
         level = pieces.methylated / pieces.cpgs
         self.cell = pieces.region.astype(np.int64) * training.classes + training.label
@@ -96,15 +96,13 @@ class _ShareFit:
             self.shares = (counts + 0.01) / (counts + 0.01).sum(axis=2, keepdims=True)
         else:
             self._prior = self._prior or SharePrior(counts)
-            if self._steps % _LEARN_EVERY == 0:
-                self._prior.learn(counts)
-            self.shares = self._prior.shares(counts)
+            self.shares = self._prior.shares(counts, learn=self._steps % _LEARN_EVERY == 0)
         self._steps += 1
 
 
 def fit(training: TrainingSet, shape: Shape, seed: int) -> Epialleles:
     """Expectation-maximisation for all regions at once."""
-    pieces = training.pieces
+    pieces = training.pieces()
     sites = np.sort(pd.unique(contigs.pack(np.repeat(pieces.region, pieces.cpgs), pieces.positions)))
     rows = kinds.find_rows(sites, pieces.region, pieces.offsets, pieces.positions)
     levels, offsets = np.linspace(-4, 4, _KINDS), np.zeros(len(sites))
@@ -114,7 +112,7 @@ def fit(training: TrainingSet, shape: Shape, seed: int) -> Epialleles:
         levels = np.zeros(_KINDS)
         rates = np.random.default_rng(seed).uniform(0.35, 0.65, rates.shape)
         start += 9 * (np.arange(training.classes)[:, None] % _KINDS == np.arange(_KINDS) % training.classes)
-    shares = _ShareFit(training, start / start.sum(axis=2, keepdims=True))
+    shares = _ShareFit(training, pieces, start / start.sum(axis=2, keepdims=True))
     for _ in range(shape.rounds):
         posterior, _ = kinds.kind_likelihoods(
             kinds.with_errors(rates, ErrorRates()), rows, pieces.calls, pieces.offsets

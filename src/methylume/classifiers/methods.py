@@ -9,13 +9,13 @@ import numpy as np
 from methylume.classifiers import cancerdetector, epialleles
 from methylume.classifiers.base import Classifier, Compute, TrainingSet
 from methylume.classifiers.epialleles import Epialleles, Shape
-from methylume.classifiers.validation import Fold, Trial, run_trial
+from methylume.classifiers.validation import Fold, Tested, run_trial
 from methylume.options import Method
 
 
 class Fitted(NamedTuple):
     classifier: Classifier
-    trial: Trial
+    trial: list[Tested]
     choices: dict[str, Any]
 
 
@@ -27,7 +27,7 @@ def fit(method: Method, everything: TrainingSet, folds: Sequence[Fold], seed: in
     def count_model(shape: Shape, index: int) -> Epialleles:
         return epialleles.fit(folds[index].training, shape, seed)
 
-    best: Trial | None = None
+    best: list[Tested] | None = None
     for shape in epialleles.SHAPES:
         trial, gain = run_trial(shape.name, partial(count_model, shape), folds, best, compute, compute.threads)
         if best is None or gain.convincing:
@@ -39,7 +39,7 @@ def fit(method: Method, everything: TrainingSet, folds: Sequence[Fold], seed: in
 
     from methylume.classifiers import compact  # torch is slow to import
 
-    bases: list[Any] = best.classifiers
+    bases: list[Any] = [tested.classifier for tested in best]
     trial, gain = run_trial(
         "the Transformer",
         lambda index: compact.fit(folds[index].training, bases[index], seed, compute),

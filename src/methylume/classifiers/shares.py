@@ -1,8 +1,8 @@
 """Each class's shares of the kinds of molecule, region by region, shrunk by empirical Bayes.
 
-The prior is a mixture of Dirichlet distributions. Its parts are profiles that recur across regions, such as
-"nearly all unmethylated, with a rare methylated molecule". A class follows one alone, or together with the
-region's other classes, so that a class with few reads somewhere does not differ from the others by accident.
+A cell is one class in one region. Its prior is a mixture of Dirichlet distributions: profiles that recur across
+regions, such as "nearly all unmethylated, with a rare methylated molecule". A cell follows a profile alone, or
+together with the region's other classes, so that a class with few reads does not differ from them by accident.
 """
 
 import numpy as np
@@ -11,83 +11,102 @@ from scipy import special
 from methylume.genome import contigs
 from methylume.jit import kernel
 
-_MAX_PROFILES = 10
+_CONTEXTS = np.array([1 / 3, 2 / 3])
+"""Cells are grouped by how methylated the region's other classes are, and each group has its own profiles. Otherwise
+the few cells that mark their class would be shrunk towards the many that are merely background elsewhere."""
+_MAX_PROFILES = 5
 _CELLS_A_PROFILE = 10
-_CELLS_TO_LEARN_FROM = 3000
+_CELLS_TO_LEARN_FROM = 5000
 _MAX_BORROWED = 300
 """The most fragments that the other classes can be worth to a class that is like them."""
 _MIN_ALPHA, _MAX_CONCENTRATION = 2e-3, 1000.0
 
 
-class SharePrior:
-    def __init__(self, counts: np.ndarray) -> None:
-        """`counts` is [regions, classes, kinds]. Profiles start as groups of cells with a like mean kind."""
-        cells = counts.reshape(-1, counts.shape[2])
-        seen = np.flatnonzero(cells.sum(axis=1) > 0)
-        self._sample = seen[np.random.default_rng(0).permutation(len(seen))[:_CELLS_TO_LEARN_FROM]]
-        shares = cells[self._sample] / cells[self._sample].sum(axis=1, keepdims=True)
-        position = shares @ np.linspace(0, 1, cells.shape[1])
-        profiles = int(np.clip(len(seen) // _CELLS_A_PROFILE, 2, _MAX_PROFILES))
-        # Half evenly spaced and half at quantiles, so that a rare sort of cell gets a profile too.
-        spaced = np.linspace(position.min(), position.max(), (profiles + 3) // 2)
-        centres = np.append(spaced, np.quantile(position, np.linspace(0, 1, profiles - len(spaced) + 2)[1:-1]))
-        nearness = special.softmax(-(((position - centres[:, None]) / 0.1) ** 2), axis=1)
-        self._alpha = 10 * nearness @ shares + 0.02
-        self._weights = np.full((counts.shape[1], profiles, profiles), 1 / profiles)
-        """For each class, the chance of each profile given the one that the other classes follow."""
-        self._tied = np.full(counts.shape[1], 0.5 if counts.shape[1] > 1 else 1e-9)
-        """For each class, the chance that in a region it is like the others."""
-        self._membership = np.zeros((2, 0, profiles))
+def _level(counts: np.ndarray) -> np.ndarray:
+    """The mean kind, from 0 for the first to 1 for the last."""
+    return (counts + 1e-9) @ np.linspace(0, 1, counts.shape[-1]) / (counts + 1e-9).sum(axis=-1)
 
-    def learn(self, counts: np.ndarray) -> None:
-        """Improve the prior on `counts`, and decide anew which part each cell belongs to."""
-        classes, kinds = counts.shape[1:]
-        cells, others = counts.reshape(-1, kinds), _other_classes(counts)
-        label = np.arange(len(cells)) % classes
-        sample, sample_others, of_class = (
-            cells[self._sample],
-            others[self._sample],
-            np.eye(classes)[label[self._sample]],
-        )
-        for _ in range(3):
-            (alone, tied), theirs = self._members(sample, sample_others, label[self._sample])
-            pairs = np.einsum("nc,nh,ng->chg", of_class, theirs, alone, optimize=True)
-            pooled = pairs.sum(axis=0) + 0.01
-            pairs += 0.02 + pooled / pooled.sum(axis=1, keepdims=True)
-            self._weights = pairs / pairs.sum(axis=2, keepdims=True)
-            if classes > 1:
+
+class SharePrior:
+    """Counts are [regions, classes, kinds] throughout."""
+
+    def __init__(self, counts: np.ndarray) -> None:
+        level, classes = _level(counts), counts.shape[1]
+        seen = counts.sum(axis=2) > 0
+        # The class that a region marks is no guide to the rest.
+        median = np.ma.median(np.ma.array(level, mask=~seen), axis=1, keepdims=True).filled(0.5)
+        self._typical = ((np.abs(level - median) < 0.25) | (classes <= 2))[..., None]
+        context = np.searchsorted(_CONTEXTS, _level(self._others(counts)))
+        groups = [np.flatnonzero(context == value) for value in range(len(_CONTEXTS) + 1)]
+        cells = counts.reshape(len(context), -1)
+        self._groups = [(rows, _Profiles(cells[rows], rows % classes, classes)) for rows in groups if len(rows)]
+
+    def _others(self, counts: np.ndarray) -> np.ndarray:
+        typical = counts * self._typical
+        others = np.maximum(typical.sum(axis=1, keepdims=True) - typical, 0).reshape(-1, counts.shape[2])
+        return others / (1 + others.sum(axis=1, keepdims=True) / _MAX_BORROWED)
+
+    def shares(self, counts: np.ndarray, learn: bool) -> np.ndarray:
+        """Posterior means. With `learn`, the prior is first improved on these counts."""
+        cells, others = counts.reshape(-1, counts.shape[2]), self._others(counts)
+        shares = np.empty_like(cells)
+        for rows, profiles in self._groups:
+            own, theirs = cells.take(rows, axis=0), others.take(rows, axis=0)
+            if learn:
+                profiles.learn(own, theirs)
+            shares[rows] = profiles.shares(own, theirs)
+        return shares.reshape(counts.shape)
+
+
+class _Profiles:
+    """The prior of one group of cells."""
+
+    def __init__(self, cells: np.ndarray, label: np.ndarray, classes: int) -> None:
+        seen = np.flatnonzero(cells.sum(axis=1) > 0)
+        self._label, self._sample = label, np.random.default_rng(0).permutation(seen)[:_CELLS_TO_LEARN_FROM]
+        start = cells[self._sample] + 1e-9 if len(seen) else np.ones((1, cells.shape[1]))
+        level, profiles = _level(start), int(np.clip(len(seen) // _CELLS_A_PROFILE, 2, _MAX_PROFILES))
+        # Some evenly spaced, so that a rare sort of cell gets a profile too, and the rest where most cells are.
+        spaced = np.linspace(level.min(), level.max(), (profiles + 2) // 2)
+        centres = np.append(spaced, np.quantile(level, np.linspace(0, 1, profiles - len(spaced) + 2)[1:-1]))
+        nearness = special.softmax(-(((level - centres[:, None]) / 0.1) ** 2), axis=1)
+        self._alpha = 10 * nearness @ (start / start.sum(axis=1, keepdims=True)) + 0.02
+        self._weights = np.full((classes, profiles), 1 / profiles)
+        self._tied = np.full(classes, 0.5 if classes > 1 else 1e-9)
+        """For each class, the chance that in a region it is like the others."""
+        self._membership = np.zeros((2, len(cells), profiles))
+
+    def learn(self, cells: np.ndarray, others: np.ndarray) -> None:
+        sample, label = cells[self._sample], self._label[self._sample]
+        of_class = np.eye(len(self._tied))[label]
+        for _ in range(4 if len(sample) else 0):
+            alone, tied = self._members(sample, others[self._sample], label)
+            by_class = of_class.T @ (alone + tied) + 0.05 + 2 * (alone + tied).mean(axis=0)
+            self._weights = by_class / by_class.sum(axis=1, keepdims=True)
+            if len(self._tied) > 1:
                 self._tied = (of_class.T @ tied.sum(axis=1) + 0.5) / (of_class.sum(axis=0) + 1)
             self._alpha = np.array(
                 [_refit(alpha, sample, weight) for alpha, weight in zip(self._alpha, (alone + tied).T)]
             )
-        self._membership, _ = self._members(cells, others, label)
+        self._membership = self._members(cells, others, self._label)
 
-    def _members(self, cells: np.ndarray, others: np.ndarray, label: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """[2, cells, profiles]: the chance of each profile, followed alone or together with the other classes.
+    def _members(self, cells: np.ndarray, others: np.ndarray, label: np.ndarray) -> np.ndarray:
+        """[2, cells, profiles]: the chance of each profile, followed alone or together with the other classes."""
+        before, tied, weights = (
+            _log_evidence(others, self._alpha),
+            self._tied[label, None],
+            np.log(self._weights)[label],
+        )
+        alone = np.log1p(-tied) + weights + _log_evidence(cells, self._alpha)
+        together = np.log(tied) + special.log_softmax(weights + before, axis=1) - before
+        return special.softmax([alone, together + _log_evidence(cells + others, self._alpha)], axis=(0, 2))
 
-        Also [cells, profiles]: the chance of each for the other classes.
-        """
-        before, tied = _log_evidence(others, self._alpha), self._tied[label, None]
-        theirs = special.log_softmax(before, axis=1)
-        weights = np.exp(theirs)
-        for value, table in enumerate(self._weights):
-            weights[label == value] = weights[label == value] @ table
-        alone = np.log((1 - tied) * weights) + _log_evidence(cells, self._alpha)
-        together = np.log(tied) + theirs + _log_evidence(cells + others, self._alpha) - before
-        return special.softmax([alone, together], axis=(0, 2)), np.exp(theirs)
-
-    def shares(self, counts: np.ndarray) -> np.ndarray:
-        """Posterior means, [regions, classes, kinds]."""
-        cells, shares = counts.reshape(-1, counts.shape[2]), 0.0
-        for membership, seen in zip(self._membership, (cells, cells + _other_classes(counts))):
+    def shares(self, cells: np.ndarray, others: np.ndarray) -> np.ndarray:
+        shares = np.zeros_like(cells)
+        for membership, seen in zip(self._membership, (cells, cells + others)):
             weight = membership / (seen.sum(axis=1, keepdims=True) + self._alpha.sum(axis=1))
-            shares = shares + weight.sum(axis=1, keepdims=True) * seen + weight @ self._alpha
-        return np.reshape(shares, counts.shape)
-
-
-def _other_classes(counts: np.ndarray) -> np.ndarray:
-    others = np.maximum(counts.sum(axis=1, keepdims=True) - counts, 0).reshape(-1, counts.shape[2])
-    return others / (1 + others.sum(axis=1, keepdims=True) / _MAX_BORROWED)
+            shares += weight.sum(axis=1, keepdims=True) * seen + weight @ self._alpha
+        return shares
 
 
 @kernel

@@ -1,14 +1,15 @@
 """Cross-validation: which variant of a method to keep, and how well its classes separate."""
 
+import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy import sparse, special
 
 from methylume.classifiers.base import Classifier, Compute, Labelled, TrainingSet
-from methylume.genome import contigs
 from methylume.genome.evidence import ErrorRates, Evidence
 from methylume.learning import metrics
 from methylume.parallel import ordered_map
@@ -16,6 +17,7 @@ from methylume.progress import track
 
 _MIN_GAIN, _MIN_LEAD = 1e-3, 0.01
 _ENOUGH_TO_GIVE_UP = 2000
+_VALUES_FOR_AUROC = 1_000_000
 
 
 class Fold(NamedTuple):
@@ -23,11 +25,16 @@ class Fold(NamedTuple):
     held_out: Sequence[Labelled]
 
 
-class Trial(NamedTuple):
-    """One variant's classifier for each fold, and its evidence for each of that fold's held-out samples."""
+class Tested(NamedTuple):
+    """One variant on one fold."""
 
-    classifiers: list[Classifier]
-    evidence: list[list[Evidence]]
+    classifier: Classifier
+    evidence: list[Evidence]
+    """For each held-out sample."""
+    rows: pd.DataFrame
+    """For each held-out fragment: what `_test` lists."""
+    some_probabilities: np.ndarray
+    """Of the rows marked `some`."""
 
 
 class Gain(NamedTuple):
@@ -35,7 +42,7 @@ class Gain(NamedTuple):
 
     mean: float
     error: float
-    in_calls: float = 0.0
+    in_calls: float
     """The rise in the log-likelihood of the calls themselves."""
 
     @property
@@ -56,36 +63,35 @@ class Validation:
     signal: bool = False
 
 
-class _Scored:
-    """The held-out fragments of some folds, one row each."""
+def _test(classifier: Classifier, fold: Fold, compute: Compute) -> Tested:
+    evidence = [classifier.score(sample.pieces, ErrorRates(), compute) for sample in fold.held_out]
+    sizes = [len(sample.pieces) for sample in fold.held_out]
+    label = np.repeat([sample.label for sample in fold.held_out], sizes)
+    count = np.concatenate([sample.pieces.count for sample in fold.held_out])
+    region = np.concatenate([sample.pieces.region[sample.pieces.first_piece[:-1]] for sample in fold.held_out])
+    log_likelihood = _of_labels(fold.training, np.concatenate([own.log_likelihood for own in evidence]))
+    probability = np.maximum(special.softmax(log_likelihood, axis=1), 1e-13)
+    own, best = (np.arange(len(label)), label), probability.max(axis=1, keepdims=True)
+    members = sparse.csr_array((metrics.balanced(label, count).astype(np.float32), (region, own[0])))
+    # Comparing within regions keeps classes that differ only in depth from passing for different.
+    lead = probability[own] - (members @ probability)[region, label] / members.sum(axis=1)[region]
+    some = own[0] % (1 + probability.size // _VALUES_FOR_AUROC) == 0
+    rows = {
+        "label": label.astype(np.int16),
+        "donor": np.repeat([zlib.crc32(sample.donor.encode()) for sample in fold.held_out], sizes),
+        "count": count,
+        "region": region,
+        "log_likelihood": log_likelihood[own],
+        "log_probability": np.log(probability[own]),
+        "hit": (probability[own] >= best[:, 0]) / (probability == best).sum(axis=1, dtype=np.float32),
+        "lead": lead if label.min() < label.max() else np.nan,
+        "some": some,
+    }
+    return Tested(classifier, evidence, pd.DataFrame(rows), probability[some])
 
-    def __init__(self, folds: Sequence[Fold], evidence: Sequence[Sequence[Evidence]]) -> None:
-        pairs = [(fold, *pair) for fold, scored in zip(folds, evidence) for pair in zip(fold.held_out, scored)]
-        sizes = [len(sample.pieces) for _, sample, _ in pairs]
-        self.label = np.repeat([sample.label for _, sample, _ in pairs], sizes)
-        self.donor = np.repeat(np.unique([f"{s.label} {s.donor}" for _, s, _ in pairs], return_inverse=True)[1], sizes)
-        self.fold = np.repeat([index for index, scored in enumerate(evidence) for _ in scored], sizes)
-        self.count = np.concatenate([sample.pieces.count for _, sample, _ in pairs])
-        self.region = np.concatenate([s.pieces.region[s.pieces.first_piece[:-1]] for _, s, _ in pairs])
-        self.weight = metrics.balanced(self.label, self.count)
-        log_likelihood = np.concatenate([_of_labels(fold.training, scored) for fold, _, scored in pairs])
-        self.probability = np.maximum(special.softmax(log_likelihood, axis=1), 1e-13)
-        rows = np.arange(len(self.label)), self.label
-        self.right, self.own = self.probability[rows].astype(float), log_likelihood[rows].astype(float)
 
-    def error(self, values: np.ndarray) -> tuple[float, float]:
-        """Standard errors of the mean of `values`: clustered by region (or fragment), and by donor."""
-        means = np.bincount(self.label, self.weight * values) / np.maximum(np.bincount(self.label, self.weight), 1e-300)
-        residuals = self.weight * (values - means[self.label])
-        by_fragment = float(np.sqrt((residuals**2 / self.count).sum()))
-        # Within a region the classes' residuals offset each other, so this alone could be too small.
-        by_region = metrics.clustered_error(residuals, self.region) if len(np.unique(self.region)) >= 5 else 0
-        return max(by_fragment, by_region), metrics.clustered_error(residuals, self.donor)
-
-
-def _of_labels(training: TrainingSet, evidence: Evidence) -> np.ndarray:
-    """Each label's log-likelihood. An impure label stands for a mixture of its class and the normal one."""
-    log_likelihood = evidence.log_likelihood.copy()
+def _of_labels(training: TrainingSet, log_likelihood: np.ndarray) -> np.ndarray:
+    """From classes to labels, in place. An impure label stands for a mixture of its class and the normal one."""
     for label in np.flatnonzero(training.class_purity < 1):
         own, normal = np.log([training.class_purity[label], 1 - training.class_purity[label]])
         log_likelihood[:, label] = np.logaddexp(
@@ -94,69 +100,64 @@ def _of_labels(training: TrainingSet, evidence: Evidence) -> np.ndarray:
     return log_likelihood
 
 
+def _pooled(tested: Sequence[Tested]) -> pd.DataFrame:
+    return pd.concat([one.rows for one in tested], ignore_index=True)
+
+
+def _mean(rows: pd.DataFrame, values: pd.Series) -> tuple[float, float, float]:
+    """The mean with classes weighted alike, and its standard errors: by region (or fragment), and by donor."""
+    label, count = rows["label"].to_numpy(), rows["count"].to_numpy()
+    weight = metrics.balanced(label, count)
+    weighted = weight * values.to_numpy()
+    residuals = weighted - weight * np.bincount(label, weighted)[label] / np.bincount(label, weight)[label]
+    # Within a region the classes' residuals offset each other, so that error alone could be too small.
+    by_region = metrics.clustered_error(residuals, rows["region"].to_numpy()) if rows["region"].nunique() >= 5 else 0
+    by_donor = metrics.clustered_error(residuals, rows.groupby(["label", "donor"]).ngroup().to_numpy())
+    return float(weighted.sum()), max(float(np.sqrt((residuals**2 / count).sum())), by_region), by_donor
+
+
 def run_trial(
     name: str,
     fit: Callable[[int], Classifier],
     folds: Sequence[Fold],
-    rival: Trial | None,
+    rival: Sequence[Tested] | None,
     compute: Compute,
     at_once: int,
-) -> tuple[Trial, Gain]:
-    """Fit and score each fold. A variant that is not gaining on its `rival` is given up early."""
-
-    def one(index: int) -> tuple[Classifier, list[Evidence]]:
-        classifier = fit(index)
-        return classifier, [classifier.score(sample.pieces, ErrorRates(), compute) for sample in folds[index].held_out]
-
-    trial, gain = Trial([], []), Gain(0.0, 0.0)
-    for classifier, evidence in track(ordered_map(one, range(len(folds)), at_once), f"validating {name}", len(folds)):
-        trial.classifiers.append(classifier)
-        trial.evidence.append(evidence)
+) -> tuple[list[Tested], Gain]:
+    """Fit and test each fold. A variant that is not gaining on its `rival` is given up early."""
+    trial, gain = [], Gain(0.0, 0.0, 0.0)
+    results = ordered_map(lambda index: _test(fit(index), folds[index], compute), range(len(folds)), at_once)
+    for tested in track(results, f"validating {name}", len(folds)):
+        trial.append(tested)
         if rival:
-            ours, theirs = _Scored(folds, trial.evidence), _Scored(folds, rival.evidence[: len(trial.evidence)])
-            change = np.log(ours.right / theirs.right)
-            gain = Gain(
-                float(ours.weight @ change), ours.error(change)[0], float(ours.weight @ (ours.own - theirs.own))
-            )
-            if min(gain.mean, gain.in_calls) <= 0 and (
-                ours.count.sum() >= _ENOUGH_TO_GIVE_UP or len(trial.evidence) > 2
-            ):
+            ours, theirs = _pooled(trial), _pooled(rival[: len(trial)])
+            classes, calls = (_mean(ours, ours[name] - theirs[name]) for name in ("log_probability", "log_likelihood"))
+            gain = Gain(classes[0], classes[1], calls[0])
+            if min(gain.mean, gain.in_calls) <= 0 and (ours["count"].sum() >= _ENOUGH_TO_GIVE_UP or len(trial) > 2):
                 break
     return trial, gain
 
 
-def summarise(folds: Sequence[Fold], trial: Trial) -> Validation:
-    if not folds:
+def summarise(trial: Sequence[Tested]) -> Validation:
+    if not trial or (rows := _pooled(trial))["label"].nunique() < 2:
         return Validation()
-    scored = _Scored(folds, trial.evidence)
-    present = np.unique(scored.label)
-    if len(present) < 2:
-        return Validation()
-    best = scored.probability.max(axis=1)
-    some = slice(None, None, 1 + len(best) * len(present) // 4_000_000)
-    areas = [metrics.auroc(scored.probability[some, c], scored.label[some] == c, scored.weight[some]) for c in present]
+    probability, some = np.concatenate([tested.some_probabilities for tested in trial]), rows[rows["some"]]
+    label = some["label"].to_numpy()
+    weight = metrics.balanced(label, some["count"].to_numpy())
     return Validation(
-        fragments=int(scored.count.sum()),
-        accuracy=float(scored.weight @ ((scored.right >= best) / (scored.probability == best[:, None]).sum(axis=1))),
-        auroc=float(np.nanmean(areas)),
-        log_loss=float(-scored.weight @ np.log(scored.right)),
-        signal=_has_signal(folds, trial),
+        fragments=int(rows["count"].sum()),
+        accuracy=_mean(rows, rows["hit"])[0],
+        auroc=float(np.mean([metrics.auroc(probability[:, own], label == own, weight) for own in np.unique(label)])),
+        log_loss=-_mean(rows, rows["log_probability"])[0],
+        signal=_has_signal(rows.dropna()),
     )
 
 
-def _has_signal(folds: Sequence[Fold], trial: Trial) -> bool:
-    """Whether fragments get more probability for their own class than the other fragments of their region do.
-
-    Comparing within regions keeps classes that differ only in depth from passing.
-    """
-    mixed = [index for index, fold in enumerate(folds) if len({sample.label for sample in fold.held_out}) > 1]
-    if not mixed:
+def _has_signal(rows: pd.DataFrame) -> bool:
+    """Whether fragments get more probability for their own class than the other fragments of their region do."""
+    if rows.empty:
         return False
-    scored = _Scored([folds[index] for index in mixed], [trial.evidence[index] for index in mixed])
-    _, stratum = np.unique(contigs.pack(scored.fold, scored.region), return_inverse=True)
-    members = sparse.csr_array((scored.weight, (stratum, np.arange(len(stratum)))))
-    lead = scored.right - (members @ scored.probability)[stratum, scored.label] / members.sum(axis=1)[stratum]
-    (by_fragment, by_donor), classes = scored.error(lead), len(np.unique(scored.label))
-    freedom = scored.donor.max() + 1 - classes
-    doubt = max(3 * by_fragment, special.stdtrit(freedom, 0.95) * by_donor if freedom else 0, _MIN_LEAD / classes)
-    return bool(scored.weight @ lead > doubt)
+    (lead, by_fragment, by_donor), classes = _mean(rows, rows["lead"]), rows["label"].nunique()
+    freedom = rows.groupby(["label", "donor"]).ngroups - classes
+    doubt = special.stdtrit(freedom, 0.95) * by_donor if freedom else 0
+    return bool(lead > max(3 * by_fragment, doubt, _MIN_LEAD / classes))

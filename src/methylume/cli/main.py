@@ -1,6 +1,7 @@
 """The entry point, and the one place where failures become messages and exit statuses."""
 
 import gc
+import io
 import logging
 import os
 import signal
@@ -44,6 +45,8 @@ def main() -> None:
     # Threads are ours to share out. Those of the linear algebra library would only contend with them.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # a scheduler's kill also removes partial files
     # Importing torch, numba and pandas makes millions of objects that live to the end. Searching them is wasted time.
     gc.set_threshold(200_000)

@@ -132,5 +132,7 @@ class Calibration:
         return evidence.with_columns(mixed + row_max(evidence.piece_log_likelihood)[:, None])
 
     def fits(self, evidence: Evidence, fractions: np.ndarray) -> bool:
+        if not evidence.normalised:  # ratios between classes say nothing of what lies outside them
+            return True
         usual = (fractions[:, None] ** _MISFIT_POWERS * self.misfit).sum(axis=0)
         return not fit_check.misfit(evidence, fractions).exceeds(usual, fractions @ self.slack)

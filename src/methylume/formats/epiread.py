@@ -5,11 +5,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from methylume.formats.patterns import Patterns
-from methylume.formats.table import Rows, Table
+from methylume.formats.table import Table
 from methylume.genome import contigs, ragged
 from methylume.genome.reads import Reads, Source
 
@@ -39,9 +38,8 @@ def read_epiread(table: Table, source: Source) -> Iterator[tuple[Reads, np.ndarr
             lengths == np.diff(patterns.bounds), places, "does not give each call's position (biscuit epiread -A)"
         )
         row_of = ragged.rows_of(patterns.bounds)
-        positions = Rows(table, [lists.flatten().cast(pa.large_string())] * (places + 1), rows.lines[row_of]).integers(
-            places
-        )
+        listed = replace(rows, columns=[lists.flatten()] * (places + 1), lines=rows.lines[row_of])
+        positions = listed.integers(places)
         positions = positions[patterns.called]
         order = np.argsort(
             contigs.pack(row_of[patterns.called], positions), kind="stable"

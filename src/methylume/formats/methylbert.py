@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 
 from methylume.formats.patterns import Patterns
+from methylume.formats.rows import Rows
 from methylume.formats.sheet import Sample
-from methylume.formats.table import Rows, Table
+from methylume.formats.table import Table
 from methylume.genome.reads import Bases, Reads, Source
 from methylume.genome.regions import Regions
 
@@ -28,8 +29,8 @@ def read_methylbert(table: Table, source: Source) -> Iterator[tuple[Reads, np.nd
 def read_references(table: Table) -> tuple[list[Sample], Regions]:
     """One sample for each label in `ctype`, and one region for each `dmr_label`, as wide as its reads."""
     rows = table.read(MAX_TRAINING_READS)
-    label, labels = rows.codes(table.column("ctype"))
-    rows.require(np.array(labels)[label] != "", table.column("ctype"), "is not a label")
+    label, labels = rows.codes(rows.column("ctype"))
+    rows.require(np.array(labels)[label] != "", rows.column("ctype"), "is not a label")
     reads, second = _parse(rows, Source(str(table.path), "methylbert"))
     samples = []
     for index, name in enumerate(labels):
@@ -41,7 +42,7 @@ def read_references(table: Table) -> tuple[list[Sample], Regions]:
             "chrom": pd.Index(reads.contigs)[reads.contig],
             "start": reads.start,
             "end": reads.end,
-            "name": rows.text(table.column("dmrlabel")).to_pandas(),
+            "name": rows.text(rows.column("dmrlabel")).to_pandas(),
         }
     )
     columns = {"start": "min", "end": "max"}
@@ -51,14 +52,13 @@ def read_references(table: Table) -> tuple[list[Sample], Regions]:
 
 
 def _parse(rows: Rows, source: Source) -> tuple[Reads, np.ndarray]:
-    table = rows.table
-    codes, names = rows.contigs(table.column("refname"))
+    codes, names = rows.contigs(rows.column("refname"))
     # Token i is the 3-mer around base i + 1, and ref_pos is 1-based, so ref_pos + i is a 0-based C.
-    first = rows.integers(table.column("refpos"), low=1)
-    patterns = Patterns(rows, table.column("methylseq"), "0", "1", "2")
+    first = rows.integers(rows.column("refpos"), low=1)
+    patterns = Patterns(rows, rows.column("methylseq"), "0", "1", "2")
     reads = Reads.from_calls(names, codes, patterns.offsets, patterns.counted_from(first), patterns.calls)
     reads.spans[:, 0], reads.spans[:, 1] = first - 1, first + np.diff(patterns.bounds) + 1
-    name, flag, tokens = table.find("name"), table.find("flag"), table.find("dnaseq")
+    name, flag, tokens = rows.find("name"), rows.find("flag"), rows.find("dnaseq")
     if tokens is not None:
         stretches = [
             Bases(names[code], start, kmers[::4] + kmers[-2:])

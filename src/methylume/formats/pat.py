@@ -11,7 +11,8 @@ import pysam
 from methylume.errors import MethylumeError, WrongGenomeError
 from methylume.formats.fasta import Reference
 from methylume.formats.patterns import Patterns
-from methylume.formats.table import Rows, Table, is_number
+from methylume.formats.rows import Rows
+from methylume.formats.table import Table, is_number
 from methylume.genome import contigs
 from methylume.genome.reads import Reads, Source
 from methylume.genome.regions import Regions

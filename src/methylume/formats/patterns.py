@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from methylume.formats.table import Rows
+from methylume.formats.rows import Rows
 from methylume.genome import ragged
 
 _UNKNOWN, _ILLEGAL = 2, 3

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from methylume.errors import MethylumeError
-from methylume.formats.table import Rows, Table, is_number
+from methylume.formats.rows import MISSING, Rows, plain
+from methylume.formats.table import Table, is_number
 from methylume.genome.regions import Regions
 from methylume.options import RegionFormat, StrPath, require_choice
 
@@ -43,7 +44,7 @@ def read_regions(regions: RegionsLike, format: RegionFormat = "auto") -> Regions
         frame = regions.rename(columns={"#chrom": "chrom"}).astype({"chrom": str})
         return Regions(frame.filter(["chrom", "start", "end", "name", "target"]).reset_index(drop=True))
     require_choice("format", format, RegionFormat)
-    return _regions(Table(regions).read(MAX_REGIONS), format)
+    return _regions(table := Table(regions), table.read(MAX_REGIONS), format)
 
 
 def _layout(table: Table) -> str:
@@ -59,8 +60,7 @@ def _layout(table: Table) -> str:
     return "dss" if int(first[2]) - int(first[1]) + 1 == int(first[3]) else "bed"
 
 
-def _regions(rows: Rows, format: str) -> Regions:
-    table = rows.table
+def _regions(table: Table, rows: Rows, format: str) -> Regions:
     layout = _layout(table) if format == "auto" else format
     named = [table.find(*names) for names in (_CHROM, _START, _END)]
     if table.width < 3:
@@ -81,11 +81,16 @@ def _regions(rows: Rows, format: str) -> Regions:
         if column is not None:
             regions[title] = rows.text(column).to_pandas()
     if layout == "wgbstools":
-        columns = (table.column("startcpg"), table.column("endcpg")) if table.header else (3, 4)
+        columns = (rows.column("startcpg"), rows.column("endcpg")) if table.header else (3, 4)
         if table.width < 5:
             raise MethylumeError(f"{table.path} lacks the startCpG and endCpG columns of wgbstools.")
         regions["start_cpg"], regions["end_cpg"] = (rows.integers(column, low=1) for column in columns)
     return Regions(regions)
+
+
+def _is_text(table: Table, column: int) -> bool:
+    cells = [cell for row in table.head for cell in row[column : column + 1] if cell.lower() not in MISSING]
+    return bool(cells) and not any(map(is_number, cells))
 
 
 def read_atlas(path: StrPath) -> Atlas:
@@ -94,7 +99,7 @@ def read_atlas(path: StrPath) -> Atlas:
     columns = [
         column
         for column, title in enumerate(table.header)
-        if title and title.lower().replace("_", "") not in _NOT_CELL_TYPES
+        if title and plain(title) not in _NOT_CELL_TYPES and not _is_text(table, column)
     ]
     labels = tuple(table.header[column] for column in columns)
     if len(columns) < 2 or len(set(labels)) < len(labels) or table.find("tgmean", "areastat") is not None:
@@ -105,6 +110,11 @@ def read_atlas(path: StrPath) -> Atlas:
     shares = np.column_stack([rows.numbers(column) for column in columns])
     for column, values in zip(columns, shares.T):
         rows.require(~((values < 0) | (values > 1)), column, "is not a share between 0 and 1")
+    for column, values in zip(columns, shares.T):
+        if np.isnan(values).all():
+            raise MethylumeError(
+                f"{table.path} has no value in its column '{table.header[column]}'. Remove that column."
+            )
     direction = table.find("direction")
     methylated = np.zeros(len(rows), dtype=bool) if direction is None else rows.among(direction, "m")
-    return Atlas(_regions(rows, "auto"), labels, shares, methylated)
+    return Atlas(_regions(table, rows, "auto"), labels, shares, methylated)

@@ -1,6 +1,7 @@
 """Sample sheets."""
 
 import os
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -12,7 +13,8 @@ import pandas as pd
 
 from methylume.errors import MethylumeError, UsageError, suggestion
 from methylume.formats import files
-from methylume.formats.table import Rows, Table
+from methylume.formats.rows import MISSING, Rows
+from methylume.formats.table import Table
 from methylume.genome.reads import Reads
 from methylume.options import ReadOptions, StrPath
 
@@ -34,7 +36,6 @@ _CHEMISTRIES = {
     "rrbs": "bisulfite",
     "bisulphite": "bisulfite",
 }
-_EMPTY = ("", "na", "n/a", "#n/a", "nan", "-")
 
 
 @dataclass(frozen=True)
@@ -109,10 +110,10 @@ def _resolve(cell: str, folder: Path) -> Path:
 def _read_sheet(path: StrPath, labelled: bool) -> list[Sample]:
     table = Table(path, _HEADER_WORDS)
     rows = table.read(MAX_SAMPLES)
-    columns = _columns(table, labelled)
+    columns = _columns(table, rows, labelled)
     cells = {name: rows.text(column).to_pylist() for name, column in columns.items() if name != "purity"}
     for name in cells.keys() & {"donor", "sample", "chemistry", "trim"}:
-        cells[name] = ["" if cell.lower() in _EMPTY else cell for cell in cells[name]]
+        cells[name] = ["" if cell.lower() in MISSING else cell for cell in cells[name]]
     for name in cells.keys() & {"label", "donor"}:
         cells[name] = _one_spelling(cells[name])
     for name in cells.keys() & {"chemistry", "trim"}:
@@ -139,7 +140,7 @@ def _read_sheet(path: StrPath, labelled: bool) -> list[Sample]:
     return samples
 
 
-def _columns(table: Table, labelled: bool) -> dict[str, int]:
+def _columns(table: Table, rows: Rows, labelled: bool) -> dict[str, int]:
     if not table.header:
         if table.width > 2 or (labelled and table.width < 2):
             raise MethylumeError(
@@ -147,9 +148,9 @@ def _columns(table: Table, labelled: bool) -> dict[str, int]:
                 "those two columns."
             )
         return dict(zip(("path", "label"), range(table.width)))
-    table.column(*_NAMES["path"])
+    rows.column(*_NAMES["path"])
     if labelled:
-        table.column(*_NAMES["label"])
+        rows.column(*_NAMES["label"])
     columns = {name: column for name, names in _NAMES.items() if (column := table.find(*names)) is not None}
     for column, title in enumerate(table.header):
         absent = [name for name in ("donor", "purity", "chemistry") if name not in columns]
@@ -159,9 +160,13 @@ def _columns(table: Table, labelled: bool) -> dict[str, int]:
 
 
 def _one_spelling(cells: list[str]) -> list[str]:
-    """`Tumour` and `tumour` are one label, in its commonest spelling."""
-    spellings = {cell.casefold(): cell for cell, _ in reversed(Counter(cells).most_common())}
-    return [spellings[cell.casefold()] for cell in cells]
+    """`Tumour` and `tumor` are one label, in its commonest spelling."""
+
+    def folded(cell: str) -> str:
+        return " ".join(unicodedata.normalize("NFKC", cell).casefold().replace("tumour", "tumor").split()).rstrip(".")
+
+    spellings = {folded(cell): cell for cell, _ in reversed(Counter(cells).most_common())}
+    return [spellings[folded(cell)] for cell in cells]
 
 
 def _purities(rows: Rows, column: int) -> np.ndarray:

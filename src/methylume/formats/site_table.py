@@ -11,7 +11,8 @@ import pandas as pd
 from methylume.errors import MethylumeError, WrongGenomeError
 from methylume.formats import files
 from methylume.formats.fasta import C, G, N, Reference
-from methylume.formats.table import Rows, Table, is_number
+from methylume.formats.rows import Rows
+from methylume.formats.table import Table, is_number
 from methylume.genome import contigs
 from methylume.genome.sites import SiteCounts, SiteSum, pair_strands
 from methylume.options import SiteFormat, StrPath, require_choice
@@ -81,8 +82,7 @@ def _bedgraph(rows: Rows) -> _Parsed:
 
 
 def _dss(rows: Rows) -> _Parsed:
-    table = rows.table
-    chrom, position, total, methylated = map(table.column, ("chr", "pos", "n", "x")) if table.header else range(4)
+    chrom, position, total, methylated = map(rows.column, ("chr", "pos", "n", "x")) if rows.header else range(4)
     counts = rows.integers(methylated), rows.integers(total)
     rows.require(counts[0] <= counts[1], methylated, "is more than the site's total")
     return _Parsed(rows, chrom, rows.integers(position, low=1) - 1, *counts, False)
@@ -90,7 +90,7 @@ def _dss(rows: Rows) -> _Parsed:
 
 def _methylkit(rows: Rows) -> _Parsed:
     names = ("chr", "base", "strand", "coverage", "freqc")
-    chrom, base, strand, coverage, percent = map(rows.table.column, names) if rows.table.header else range(1, 6)
+    chrom, base, strand, coverage, percent = map(rows.column, names) if rows.header else range(1, 6)
     return _stranded(rows, chrom, rows.integers(base, low=1) - 1, strand, _from_percent(rows, coverage, percent))
 
 

@@ -5,116 +5,31 @@ import io
 import re
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
 from methylume.errors import MethylumeError
 from methylume.formats import files
-from methylume.genome.contigs import MAX_POSITION
+from methylume.formats.rows import Rows, find_column, plain
 from methylume.options import StrPath
 
 MAX_LINE = 1 << 24
 _BLOCK = 1 << 23
 _HEAD_LINES = 60
 _SEPARATORS = "\t;,| "
-_MISSING = ["", "na", "nan", "n/a", "#n/a", "null", "none", ".", "-"]
 _NUMBER = re.compile(r"[-+]?\d[\d.,' \u00a0\u202f]*([eE][-+]?\d+)?%?")
-_NOT_A_ROW = re.compile(r"#|(track|browser)[ \t]+[\w\"]+[= ]|sep=.$")
+_NOT_A_ROW = re.compile(r"#|```|\"?(Total|TOTAL|total|Sum)\"?[\t;,| ]+(\d|$)|(track|browser)[ \t]+[\w\"]+[= ]|sep=.$")
 
 csv.field_size_limit(MAX_LINE)
 
 
 def is_number(text: str) -> bool:
     return _NUMBER.fullmatch(text) is not None
-
-
-def _plain(name: str) -> str:
-    return re.sub(r"[\W_]", "", name).lower()
-
-
-@dataclass(frozen=True)
-class Rows:
-    """Some rows of a table, as text. Conversions name the line of whatever they cannot convert."""
-
-    table: "Table"
-    columns: list[pa.Array]
-    lines: np.ndarray
-
-    def __len__(self) -> int:
-        return len(self.lines)
-
-    def error(self, row: int, problem: str) -> MethylumeError:
-        line = f", line {self.lines[row]}" if self.lines[row] else ""
-        return MethylumeError(f"{self.table.path}{line}: {problem}")
-
-    def require(self, good: np.ndarray, column: int, problem: str) -> None:
-        """Raise at the first row that is not `good`, quoting its `column`."""
-        if not good.all():
-            row = int(np.argmin(good))
-            value = self.columns[column][row].as_py()[:60]
-            raise self.error(row, f"'{value}' in {self.table.describe(column)} {problem}.")
-
-    def where(self, kept: np.ndarray) -> "Rows":
-        return Rows(self.table, [column.filter(kept) for column in self.columns], self.lines[kept])
-
-    def text(self, column: int) -> pa.Array:
-        return pc.utf8_trim_whitespace(self.columns[column])
-
-    def codes(self, column: int) -> tuple[np.ndarray, list[str]]:
-        """For a column of few values: each row's index into them, and the values."""
-        encoded = self.text(column).dictionary_encode()
-        return encoded.indices.to_numpy(), encoded.dictionary.to_pylist()
-
-    def contigs(self, column: int) -> tuple[np.ndarray, list[str]]:
-        codes, names = self.codes(column)
-        self.require(np.array([bool(name) for name in names], dtype=bool)[codes], column, "is not a contig's name")
-        return codes, names
-
-    def among(self, column: int, *values: str) -> np.ndarray:
-        """Which rows hold one of the lower-case `values`, in any case."""
-        codes, found = self.codes(column)
-        return np.array([value.lower() in values for value in found], dtype=bool)[codes]
-
-    def numbers(self, column: int) -> np.ndarray:
-        """Floats, with NaN for missing values."""
-        try:
-            return self.columns[column].cast(pa.float64()).to_numpy()
-        except pa.ArrowInvalid:
-            return self._typed_numbers(column, self.text(column).to_pandas().str.replace(",", "."))
-
-    def _typed_numbers(self, column: int, text: pd.Series) -> np.ndarray:
-        values = pd.to_numeric(text.str.rstrip("% \u00a0"), errors="coerce").to_numpy(dtype=float)
-        self.require(~np.isnan(values) | text.str.lower().isin(_MISSING).to_numpy(), column, "is not a number")
-        return values
-
-    def integers(self, column: int, low: int = 0, high: int = MAX_POSITION) -> np.ndarray:
-        try:
-            values = self.columns[column].cast(pa.int64()).to_numpy()
-        except pa.ArrowInvalid:
-            values = self._typed_integers(column)
-        self.require((values >= low) & (values <= high), column, f"is not between {low} and {high:,}")
-        return values.astype(np.int64, copy=False)
-
-    def _typed_integers(self, column: int) -> np.ndarray:
-        text = self.text(column).to_pandas()
-        rounded = text.str.fullmatch(r"\d[.,]\d+E\+\d+").to_numpy()
-        self.require(~rounded, column, "has lost digits in a spreadsheet; format the column as whole numbers")
-        unclear = text.str.fullmatch(r"[1-9]\d{0,2}[.,]000").to_numpy()
-        if unclear.any() and text.str.fullmatch(r"\d+[.,]000").all():
-            self.require(~unclear, column, "could have decimals or thousands; save it without the separator")
-        grouped = text.str.fullmatch("[1-9]\\d{0,2}([.,' \u00a0\u202f]\\d{3})+")
-        values = self._typed_numbers(
-            column, text.str.replace(",", ".").mask(grouped, text.str.replace(r"\D", "", regex=True))
-        )
-        self.require(values == np.round(values), column, "is not a whole number")
-        return values
 
 
 class Table:
@@ -171,43 +86,34 @@ class Table:
             line = line.replace("\t", " ").strip()
         return [cell.strip() for cell in next(csv.reader([line], delimiter=self.separator, skipinitialspace=True))]
 
-    @staticmethod
-    def _find_start(rows: dict[int, list[str]], body: list[int], words: frozenset[str]) -> tuple[int, list[str]]:
+    def _find_start(self, rows: dict[int, list[str]], body: list[int], words: frozenset[str]) -> tuple[int, list[str]]:
         """The line on which the data starts, and the header if there is one."""
         for number, row in rows.items():
-            if words & {_plain(cell) for cell in row} and sum(map(bool, row)) > (len(rows[body[-1]]) > 1):
+            if words & {plain(cell) for cell in row} and sum(map(bool, row)) > (len(rows[body[-1]]) > 1):
                 return number + 1, row
         numeric = [number for number in body if sum(map(is_number, rows[number])) >= 2]
         width = Counter(_filled(rows[number]) for number in reversed(numeric or body)).most_common(1)[0][0]
         if words or not numeric:
             return next(number for number in body if _filled(rows[number]) >= min(width, 2)), []
-        # A header may name a few columns by number, and a title may hold a date, but neither looks like the data.
         usual = [is_number(cell) for cell in rows[numeric[-1]][:4]]
-        first = next(
-            number
-            for number in numeric
-            if sum(map(is_number, rows[number][:4])) >= min(2, sum(usual)) and _filled(rows[number]) >= min(width, 3)
-        )
+
+        def is_data(row: list[str]) -> bool:
+            """A row with one bad cell is still data, and must be refused rather than taken for a header."""
+            alike = sum(number and is_number(cell) for number, cell in zip(usual, row))
+            return alike >= (1 if _filled(row) == width and self.separator != " " else 2) and _filled(row) >= min(
+                width, 3
+            )
+
+        first = next((number for number in body if is_data(rows[number])), numeric[0])
         above = [
             row for number, row in rows.items() if number < first and not _NOT_A_ROW.match(" ".join(row).strip("#"))
         ]
-        named = above and _filled(above[-1]) >= max(2, width - 1) and not is_number(above[-1][1])
-        return first, above[-1] if named else []
+        # Of titles, the header and a row of units, the header has the most distinct words.
+        header = max(reversed(above), key=lambda row: len({plain(cell) for cell in row[:width]} - {""}), default=[])
+        return first, header if _filled(header) >= max(2, width - 1) and not is_number(header[1]) else []
 
     def find(self, *names: str) -> int | None:
-        """The first column with one of these names, whatever its case and punctuation."""
-        plain = [_plain(name) for name in self.header]
-        return next((plain.index(name) for name in names if name in plain), None)
-
-    def column(self, *names: str) -> int:
-        if (column := self.find(*names)) is None:
-            raise MethylumeError(
-                f"{self.path} has no column '{names[0]}'. It has: {', '.join(self.header) or 'no header'}."
-            )
-        return column
-
-    def describe(self, column: int) -> str:
-        return f"column '{self.header[column]}'" if column < len(self.header) else f"column {column + 1}"
+        return find_column(self.header, names)
 
     def batches(self) -> Iterator[Rows]:
         with files.unzipped(self.path) as file:
@@ -230,7 +136,7 @@ class Table:
             if (size := size + len(rows)) > max_rows:
                 raise MethylumeError(f"{self.path} has over {max_rows:,} rows, the limit for this kind of table.")
         columns = [pa.concat_arrays(column) for column in zip(*(part.columns for part in parts))]
-        return Rows(self, columns, np.concatenate([part.lines for part in parts]))
+        return Rows(self.path, self.header, columns, np.concatenate([part.lines for part in parts]))
 
     def parse(self, block: bytes, first_line: int | None) -> Rows:
         """Whole lines of this table as rows."""
@@ -239,7 +145,7 @@ class Table:
             columns, lines = self._parse_irregular(block)
         else:
             lines = np.arange(len(columns[0]))
-        return Rows(self, columns, lines * 0 if first_line is None else lines + first_line)
+        return Rows(self.path, self.header, columns, lines * 0 if first_line is None else lines + first_line)
 
     def _parse_regular(self, block: bytes) -> list[pa.Array] | None:
         """The fast way, for blocks in which every line is a full row."""
@@ -261,7 +167,8 @@ class Table:
         # Blank rows and comments sort before any contig, name or path; a repeated header equals the first.
         lowest = pc.min(columns[0]).as_py() or ""
         repeated = bool(self.header) and pc.index(columns[0], self.header[0]).as_py() >= 0
-        return None if lowest < "$" or repeated or (self.separator == " " and b"  " in block) else columns
+        footer = _NOT_A_ROW.match(block[block.rfind(b"\n", 0, -1) + 1 :].decode())
+        return None if lowest < "$" or repeated or footer or (self.separator == " " and b"  " in block) else columns
 
     def _parse_irregular(self, block: bytes) -> tuple[list[pa.Array], np.ndarray]:
         rows, lines = [], []

@@ -69,7 +69,7 @@ class Pieces:
     @cached_property
     def weight(self) -> np.ndarray:
         """The count of each piece."""
-        return self.count[self.fragment]
+        return self.count if len(self) == len(self.region) else self.count[self.fragment]
 
     @cached_property
     def cpgs(self) -> np.ndarray:
@@ -102,7 +102,11 @@ class Pieces:
 
     def apart(self) -> "Pieces":
         """Each piece as a fragment of its own."""
-        return replace(self, count=self.weight, first_piece=np.arange(len(self.region) + 1))
+        return (
+            self
+            if len(self) == len(self.region)
+            else replace(self, count=self.weight, first_piece=np.arange(len(self.region) + 1))
+        )
 
     def distinct(self) -> tuple["Pieces", np.ndarray]:
         """Identical fragments as one row each, ordered by region; and the new row of each old one."""

@@ -7,10 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from methylume.errors import MethylumeError
 from methylume.genome import ragged
 from methylume.genome.reads import Reads
 
 MAX_FOLDS = 5
+MAX_MOLECULES = 100_000_000
 BY_FRAGMENT = -1
 
 
@@ -50,6 +52,10 @@ class Folds:
         if self.of_sample[sample] != BY_FRAGMENT:
             held[self.of_sample[sample]] = reads.count
             return held
+        if reads.count.sum() > MAX_MOLECULES:
+            raise MethylumeError(
+                f"{reads.source.name} has over {MAX_MOLECULES:,} fragments in the regions, the limit for training."
+            )
         if reads.names is not None:
             identity, earlier = reads.name_digests(), np.zeros(len(reads), dtype=np.int64)
         else:

@@ -1,6 +1,8 @@
 """`train`: from labelled references to a model."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +10,7 @@ import pandas as pd
 
 from methylume.classifiers import methods
 from methylume.classifiers.base import Compute, Labelled, TrainingSet
-from methylume.classifiers.validation import Fold, Trial, summarise
+from methylume.classifiers.validation import Fold, Tested, summarise
 from methylume.deconvolution.calibration import Calibration, Check
 from methylume.errors import MethylumeError, NoReadsError, UsageError
 from methylume.formats import files, methylbert
@@ -67,9 +69,8 @@ def train(
     if given := (own_regions if regions is None else read_regions(regions)):
         given = _prepared(given, panel, references)
         reads, region_sets = references.load(given), [given] * (folds.count + 1)
-        divided = _divide(reads, folds)
     else:
-        reads, divided, region_sets = _with_markers(references, marker_options or MarkerOptions(), panel, folds)
+        reads, region_sets = _with_markers(references, marker_options or MarkerOptions(), panel, folds)
     lengths = require_one_genome([own.source for own in reads])
 
     everything = _training_set(references, reads, region_sets[-1])
@@ -77,14 +78,14 @@ def train(
         raise NoReadsError(f"the class '{min(missing)}' has no CpG calls in the {everything.regions:,} regions.")
     splits = [
         Fold(_training_set(references, kept, chosen), _training_set(references, held, chosen).samples)
-        for (kept, held), chosen in zip(divided, region_sets)
+        for (kept, held), chosen in zip(_divide(reads, folds), region_sets)
         if len(chosen)
     ]
     splits = [
         fold for fold in splits if fold.held_out and len({s.label for s in fold.training.samples}) == everything.classes
     ]
     fitted = methods.fit(method, everything, splits, seed, Compute(references.threads, device))
-    known = [known_share(c.sites, s.pieces) for c, fold in zip(fitted.trial.classifiers, splits) for s in fold.held_out]
+    known = [known_share(tested.classifier.sites, own.pieces) for tested in fitted.trial for own in tested.evidence]
     by_class = [
         Pieces.concatenate([s.pieces for s in everything.samples if s.label == c]) for c in range(everything.classes)
     ]
@@ -96,7 +97,7 @@ def train(
         fitted.classifier,
         Profiles.of(by_class, region_sets[-1].targets_in(references.labels)),
         _calibrate(splits, fitted.trial, everything, references.threads),
-        summarise(splits, fitted.trial),
+        summarise(fitted.trial),
         reads[0].source.axis,
         {name: length for name, length in lengths.items() if contigs.canonical(name) in used},
         float(np.divide(*np.sum(known, axis=0))) if known else 0.0,
@@ -178,24 +179,17 @@ def _prepared(regions: Regions, panel: Regions | None, references: References) -
     return regions
 
 
-Division = tuple[list[Reads], list[Reads]]
-"""Each sample's molecules that a fold trains on, and those that it holds out."""
-
-
-def _divide(reads: Sequence[Reads], folds: Folds) -> list[Division]:
+def _divide(reads: Sequence[Reads], folds: Folds) -> Iterator[tuple[list[Reads], list[Reads]]]:
+    """For each fold, each sample's molecules that it trains on, and those that it holds out."""
     held = [folds.held_out(index, own) for index, own in enumerate(reads)]
-    return [
-        (
-            [own.with_counts(own.count - out[fold]) for own, out in zip(reads, held)],
-            [own.with_counts(out[fold]) for own, out in zip(reads, held)],
-        )
-        for fold in range(folds.count)
-    ]
+    for fold in range(folds.count):
+        kept = [own.with_counts(own.count - out[fold]) for own, out in zip(reads, held)]
+        yield kept, [own.with_counts(out[fold]) for own, out in zip(reads, held)]
 
 
 def _with_markers(
     references: References, options: MarkerOptions, panel: Regions | None, folds: Folds
-) -> tuple[list[Reads], list[Division], list[Regions]]:
+) -> tuple[list[Reads], list[Regions]]:
     """Markers for each fold, chosen without what it holds out, and last those of all the references."""
     with MarkerSearch.counted(references, options, panel, folds) as search:
         final = search.candidates()
@@ -203,11 +197,10 @@ def _with_markers(
             raise MethylumeError(f"no signal: {no_markers(options)}")
         candidates = [*map(search.candidates, range(folds.count)), final]
         reads = references.load(Regions(pd.concat([table for table in candidates if len(table)])), may_lack=True)
-        divided = _divide(reads, folds)
-        training = [*(kept for kept, _ in divided), reads]
+        training = chain((kept for kept, _ in _divide(reads, folds)), [reads])
         chosen = [Regions(search.choose(*pair, folds.seed)) for pair in zip(candidates, training)]
     log.info("Found %d markers.", len(chosen[-1]))
-    return reads, divided, [*chosen[:-1], _prepared(chosen[-1], None, references)]
+    return reads, [*chosen[:-1], _prepared(chosen[-1], None, references)]
 
 
 def _training_set(references: References, reads: Sequence[Reads], regions: Regions) -> TrainingSet:
@@ -218,15 +211,16 @@ def _training_set(references: References, reads: Sequence[Reads], regions: Regio
     return TrainingSet(samples, len(regions), len(references.labels), references.normal)
 
 
-def _calibrate(folds: Sequence[Fold], trial: Trial, everything: TrainingSet, threads: int) -> Calibration:
+def _calibrate(folds: Sequence[Fold], trial: Sequence[Tested], everything: TrainingSet, threads: int) -> Calibration:
     def check(pair: tuple[Labelled, Evidence]) -> Check:
         sample, evidence = pair
         truth = np.zeros(everything.classes)
         truth[everything.normal or 0] = 1 - sample.purity
         truth[sample.label] = sample.purity
-        return Check.of(evidence, sample.label, sample.donor, truth)
+        # The copy takes with it what the estimate caches.
+        return Check.of(replace(evidence), sample.label, sample.donor, truth)
 
-    pairs = [pair for fold, evidence in zip(folds, trial.evidence) for pair in zip(fold.held_out, evidence)]
+    pairs = [pair for fold, tested in zip(folds, trial) for pair in zip(fold.held_out, tested.evidence)]
     return Calibration.learn(
         list(track(ordered_map(check, pairs, threads), "calibrating", len(pairs))), everything.classes
     )
