@@ -34,7 +34,8 @@ def certain(counts):
 
 def estimate(evidence, spread=0.0):
     classes = evidence.piece_log_likelihood.shape[1]
-    return intervals.estimate(evidence, spread * np.eye(classes), np.zeros(classes))
+    fractions = mixture.solve(evidence.likelihood, evidence.pieces.count)
+    return intervals.estimate(evidence, fractions, spread * np.eye(classes), np.zeros((classes, classes)))
 
 
 @given(st.integers(0, 9999), st.integers(2, 12), st.integers(1, 300), st.floats(0.01, 20))

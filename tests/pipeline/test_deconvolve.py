@@ -160,7 +160,7 @@ def test_long_and_short_reads_serve_each_others_models(cohort, rng):
     assert tumour(cohort.population.sample(rng, 0.2, 20_000), model)["fraction"][0] == pytest.approx(0.2, abs=0.04)
 
 
-def test_many_classes_with_include_and_exclude(cohort, rng):
+def test_many_classes_with_unknown_include_and_exclude(cohort, rng):
     population, labels = cohort.population, ["B", "T", "liver", "lung", "colon"]
 
     def sample(shares):
@@ -175,6 +175,11 @@ def test_many_classes_with_include_and_exclude(cohort, rng):
     found = methylume.deconvolve(mixed, model=model).fractions.set_index("cell_type").loc[labels]
     assert found["fraction"].tolist() == pytest.approx([0.5, 0.3, 0.2, 0, 0], abs=0.02)
     assert (found["q_value"] < 0.01).tolist() == [True, True, True, False, False]
+    lacking = sample([0.3, 0.2, 0, 0, 0])  # the other half is a type without markers
+    assert methylume.deconvolve(lacking, model=model).fractions["status"][0] == "poor_fit"
+    found = methylume.deconvolve([lacking, mixed], model=model, options=EstimateOptions(unknown=True)).fractions
+    assert found.query("cell_type == 'unknown'")["fraction"].tolist() == pytest.approx([0.5, 0], abs=0.05)
+    assert set(found["status"]) == {"ok"}
     options = EstimateOptions(include=("b", "T", "liver", "lung"), exclude=("lung",))
     assert methylume.deconvolve(mixed, model=model, options=options).fractions["cell_type"].tolist() == [
         "B",

@@ -97,7 +97,7 @@ def test_a_model_of_cpg_numbers_refuses_positions(data, study):
         regions=methylume.read_regions(folder / "Atlas.U25.l4.hg19.tsv").take(np.arange(100)),
         method="epialleles",
     )
-    assert methylume.deconvolve(folder / "Lung_STL002.pat.gz", model=model).fractions["fraction"][1] > 0.8
+    assert methylume.deconvolve(folder / "Lung_STL001.pat.gz", model=model).fractions["fraction"][1] > 0.9
     with pytest.raises(MethylumeError, match="Train again with --reference"):
         methylume.deconvolve(study.sample, model=model)
 

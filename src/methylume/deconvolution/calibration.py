@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from methylume.deconvolution import fit_check, intervals
+from methylume.deconvolution import fit_check, intervals, mixture
 from methylume.genome.evidence import Evidence, row_max
 
 _SLACK_WITH_DONORS, _SLACK_WITHOUT = 0.02, 0.1
@@ -26,19 +26,13 @@ class Check(NamedTuple):
     truth: np.ndarray
     estimate: intervals.Estimate
     misfit: np.ndarray
-    fragments: float
 
     @classmethod
     def of(cls, evidence: Evidence, label: int, donor: str, truth: np.ndarray) -> "Check":
-        estimate = intervals.estimate(evidence, np.zeros((len(truth), len(truth))), None)
-        return cls(
-            label,
-            donor,
-            truth,
-            estimate,
-            fit_check.misfit(evidence, estimate.fraction).mean,
-            evidence.pieces.count.sum(),
-        )
+        nothing = np.zeros((len(truth), len(truth)))
+        fractions = mixture.solve(evidence.likelihood, evidence.pieces.count)
+        estimate = intervals.estimate(evidence, fractions, nothing, nothing, limits=False)
+        return cls(label, donor, truth, estimate, fit_check.misfit(evidence, estimate.fraction).mean)
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,18 +41,16 @@ class Calibration:
     """[classes, classes]: row d is what a new donor of class d looks like, as a mixture of the classes."""
     spread: np.ndarray
     """[classes, classes]: the variance that donors and references of class d give the estimate of class c."""
+    scatter: np.ndarray
+    """[classes, classes]: likewise, the variance from the disagreement between a donor's regions."""
     misfit: np.ndarray
     """[classes, 2]: how far new donors usually lie from any mixture."""
     slack: np.ndarray
-    blank_excess: np.ndarray
-    """[classes]: the excess dispersion, per fragment, in samples without the class."""
 
     @classmethod
     def none(cls, classes: int) -> "Calibration":
-        nothing = np.zeros(classes)
-        return cls(
-            np.eye(classes), np.zeros((classes, classes)), np.zeros((classes, 2)), nothing + _SLACK_WITHOUT, nothing
-        )
+        spread, scatter = np.zeros((2, classes, classes))
+        return cls(np.eye(classes), spread, scatter, np.zeros((classes, 2)), np.full(classes, _SLACK_WITHOUT))
 
     @classmethod
     def for_atlas(cls, classes: int) -> "Calibration":
@@ -69,18 +61,16 @@ class Calibration:
         calibration = cls.none(classes)
         for label in {check.label for check in checks}:
             calibration._learn_class(label, [check for check in checks if check.label == label])
-        calibration._learn_blanks(checks)
         return calibration
 
     def with_class(self, checks: Sequence[Check]) -> "Calibration":
-        """One more class, last, from its held-out samples, which now are also the blanks."""
+        """One more class, last, from its held-out samples."""
         last = len(self.misfit)
         wider = Calibration.none(last + 1)
         for name, values in vars(self).items():
             getattr(wider, name)[tuple(map(slice, values.shape))] = values
         if checks:
             wider._learn_class(last, checks)
-            wider._learn_blanks(checks)
         return wider
 
     def _learn_class(self, label: int, checks: Sequence[Check]) -> None:
@@ -94,6 +84,7 @@ class Calibration:
         # Estimates cannot go below 0, so noise alone raises their mean a little. Only what is beyond doubt counts.
         doubt = 0.4 * np.sqrt(noise) + 2 * np.sqrt(np.maximum(noise, error.var(axis=0)) / donors)
         leak = np.maximum(error.mean(axis=0) - doubt, 0) * (donors > 1) * (np.arange(len(noise)) != label)
+        leak *= min(1.0, 0.95 / max(leak.sum(), 0.95))
         leak[label] = -leak.sum()
         self.background[label] += leak
         # That bound also hides half of the variance. An excess counts if chance does not explain it.
@@ -102,26 +93,20 @@ class Calibration:
         excess = np.maximum(squares.mean(axis=0) - noise, 0) * real
         few = (special.stdtrit(donors, 0.975) / 1.96) ** 2 if donors > 1 else 1.0
         self.spread[label] = excess * few + noise / len(checks)
+        self.scatter[label] = np.mean(np.array([check.estimate.scatter for check in checks]) / purity**2, axis=0)
         self.misfit[label] = np.maximum(
             np.mean([check.misfit / check.truth[label] ** _MISFIT_POWERS for check in checks], axis=0), 0
         )
         self.slack[label] = _SLACK_WITH_DONORS if donors > 1 else _SLACK_WITHOUT
-
-    def _learn_blanks(self, checks: Sequence[Check]) -> None:
-        for label in range(len(self.misfit)):
-            excess = [
-                (check.estimate.dispersion[label] - 1) / check.fragments for check in checks if not check.truth[label]
-            ]
-            self.blank_excess[label] = np.median(excess) if excess else 0
 
     def keep(self, classes: np.ndarray) -> "Calibration":
         background = self.background[np.ix_(classes, classes)]
         return Calibration(
             background / background.sum(axis=1, keepdims=True),
             self.spread[np.ix_(classes, classes)],
+            self.scatter[np.ix_(classes, classes)],
             self.misfit[classes],
             self.slack[classes],
-            self.blank_excess[classes],
         )
 
     def apply(self, evidence: Evidence) -> Evidence:

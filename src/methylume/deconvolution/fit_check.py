@@ -10,13 +10,15 @@ import numpy as np
 from scipy import sparse
 
 from methylume.deconvolution import mixture
-from methylume.genome.evidence import Evidence
+from methylume.genome.evidence import Evidence, row_max, scaled
 from methylume.genome.pieces import Pieces
 
 _LEVELS = np.array([0.03, 0.2, 0.5, 0.8, 0.97])
 _MAX_LOG_RATIO = 8.0
 """So that a few very long or odd fragments cannot decide."""
 _MAX_PIECES, _MAX_CLASSES = 50_000, 4
+_MAX_UNMARKED, _MIN_DEVIANCE = 0.33, 25
+"""Real cells show their markers less than references promise, so some of any sample seems unmarked."""
 _MARGIN = 1.4
 """How far past the references' own misfit a sample may go."""
 
@@ -69,23 +71,53 @@ def _gain(ratios: np.ndarray, region: np.ndarray, weight: np.ndarray) -> np.ndar
     return np.log((shares * ratios) @ ones / (shares @ ones))
 
 
-def with_unknown(evidence: Evidence, adapt: bool) -> Evidence:
-    """The evidence with one more class, which has every level alike unless it may `adapt` to each region.
+def unmarked(evidence: Evidence, target: np.ndarray) -> np.ndarray | None:
+    """[pieces]: the log-likelihood of a type with no marker of its own, which everywhere is as the non-targets are.
 
-    Left free in a sample that fits, it would take the place of whichever class varies most between donors.
+    None where that would only repeat the other classes, because fewer than three have markers.
     """
-    pieces, levels = evidence.pieces, _level_log_likelihood(evidence.pieces)
-    top = levels.max(axis=1)
-    likelihood, members = np.exp(levels - top[:, None]), _members(pieces.region, pieces.weight)
-    shares, fractions = np.full(levels.shape, 1 / len(_LEVELS)), None
+    if len(np.unique(target[target >= 0])) < 3:
+        return None
+    likelihood, own = evidence.piece_likelihood, target[evidence.pieces.region]
+    others = likelihood.sum(axis=1) - likelihood[np.arange(len(own)), own] * (own >= 0)
+    return np.log(np.maximum(others, 1e-13) / (likelihood.shape[1] - (own >= 0))) + row_max(
+        evidence.piece_log_likelihood
+    )
+
+
+def lacks_a_type(evidence: Evidence, target: np.ndarray) -> bool:
+    """Whether much of the sample is of a type without markers, which the regions' own mixes would not show."""
+    rows = np.arange(0, len(evidence.pieces.region), 1 + len(evidence.pieces.region) // _MAX_PIECES)
+    some = Evidence(evidence.pieces.apart().take(rows), evidence.piece_log_likelihood[rows])
+    if (column := unmarked(some, target)) is None:
+        return False
+    wider, count = some.with_columns(np.column_stack([some.piece_log_likelihood, column])), some.pieces.count
+    fractions = mixture.solve(wider.likelihood, count)
+    gain = count @ (wider.log_mixture(fractions) - some.log_mixture(mixture.solve(some.likelihood, count)))
+    return bool(fractions[-1] > _MAX_UNMARKED and 2 * gain > _MIN_DEVIANCE)
+
+
+def with_unknown(evidence: Evidence, target: np.ndarray, adapt: bool) -> Evidence:
+    """The evidence with one more class: the `unmarked` type, or failing that every level alike.
+
+    If it may `adapt`, it learns its levels in each region. Left so free in a sample that fits, it would take the
+    place of whichever class varies most between donors.
+    """
+    pieces, parts = evidence.pieces, _level_log_likelihood(evidence.pieces)
+    prior = np.full(len(_LEVELS), 0.1)
+    if (column := unmarked(evidence, target)) is not None:
+        parts, prior = np.column_stack([parts, column]), np.append(prior * adapt, 10)
+    top = row_max(parts)
+    likelihood, members = scaled(parts), _members(pieces.region, pieces.weight)
+    shares, fractions = prior / prior.sum(), None
     for _ in range(25 if adapt else 1):
-        by_level = shares * likelihood
-        unknown = np.log(by_level.sum(axis=1)) + top
+        by_part = shares * likelihood
+        unknown = np.log(by_part.sum(axis=1)) + top
         widened = evidence.with_columns(np.column_stack([evidence.piece_log_likelihood, unknown.astype(np.float32)]))
         if adapt:
             fractions = mixture.solve(widened.likelihood, pieces.count, fractions)
             fractions = 0.98 * fractions + 0.02 * np.eye(len(fractions))[-1]  # so that it can always grow
-            posterior = by_level * (fractions[-1] * np.exp(top - widened.log_mixture(fractions)))[:, None]
-            shares = (members @ posterior + 0.1)[pieces.region] - posterior
+            posterior = by_part * (fractions[-1] * np.exp(top - widened.log_mixture(fractions)))[:, None]
+            shares = (members @ posterior + prior)[pieces.region] - posterior
             shares /= shares.sum(axis=1, keepdims=True)
     return widened

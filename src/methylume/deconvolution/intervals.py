@@ -30,8 +30,8 @@ class Estimate:
     p_value: np.ndarray
     detection_limit: np.ndarray
     fisher_information: np.ndarray
-    dispersion: np.ndarray
-    """How many times the likelihood's own variance the regions show."""
+    scatter: np.ndarray
+    """The variance that disagreement between regions adds to the likelihood's own."""
 
     @classmethod
     def bare(cls, fractions: np.ndarray) -> "Estimate":
@@ -41,10 +41,10 @@ class Estimate:
 class _Surface:
     """The log-likelihood around its maximum."""
 
-    def __init__(self, evidence: Evidence) -> None:
+    def __init__(self, evidence: Evidence, fractions: np.ndarray) -> None:
         pieces = evidence.pieces
         self.likelihood, self.count = evidence.likelihood, pieces.count
-        self.fractions = mixture.solve(self.likelihood, self.count)
+        self.fractions = fractions
         self.mixed = self.likelihood @ self.fractions
         gradient, self.information = mixture.derivatives(self.likelihood, self.count, self.fractions)
         # A long read is clustered with the first of its regions.
@@ -82,24 +82,30 @@ class _Surface:
         return max(2 * float(self.count @ np.log(self.mixed / (self.likelihood @ fractions))), 0.0)
 
 
-def estimate(evidence: Evidence, spread: np.ndarray, blank_excess: np.ndarray | None) -> Estimate:
-    """`spread[d, c]` is the variance that a pure sample of class d gives the estimate of class c beyond its own
-    noise. `blank_excess` is the excess dispersion per fragment without each class; None skips limits of detection.
+def estimate(
+    evidence: Evidence, fractions: np.ndarray, spread: np.ndarray, scatter: np.ndarray, limits: bool = True
+) -> Estimate:
+    """Intervals and tests for the maximum-likelihood `fractions`.
+
+    `spread[d, c]` and `scatter[d, c]` are variances that a pure sample of class d gives the estimate of class c:
+    the first unseen within a sample, the second the usual disagreement between regions.
     """
-    surface = _Surface(evidence)
-    rows = [_infer(surface, label, spread[:, label], blank_excess) for label in range(len(surface.fractions))]
+    surface = _Surface(evidence, fractions)
+    rows = [_infer(surface, label, spread[:, label], scatter[:, label], limits) for label in range(len(spread))]
     return Estimate(surface.fractions, *np.array(rows).T)
 
 
-def _infer(surface: _Surface, label: int, spread: np.ndarray, blank_excess: np.ndarray | None) -> tuple[float, ...]:
+def _infer(surface: _Surface, label: int, spread: np.ndarray, scatter: np.ndarray, limits: bool) -> tuple[float, ...]:
     fraction, covariance = surface.fractions[label], surface.covariance(label, surface.free)
     variance, direction = covariance[label], covariance / covariance[label]
     squares = (surface.region_scores @ covariance) ** 2
-    dispersion, freedom = 1.0, np.inf
-    if len(squares) > 1 and (robust := squares.sum() * len(squares) / (len(squares) - 1)) > variance:
+    # A sample whose regions agree better than usual has been lucky, so the usual scatter is a floor.
+    excess, freedom = float(surface.fractions**2 @ scatter), np.inf
+    if len(squares) > 1 and (robust := squares.sum() * len(squares) / (len(squares) - 1)) > variance + excess:
         # An excess that rests on one or two regions is barely known, so one region alone never makes a detection.
         regions = min(3 * squares.sum() ** 2 / (squares**2).sum() - 2, len(squares) - 1)
-        dispersion, freedom = robust / variance, regions * (robust / (robust - variance)) ** 2
+        excess, freedom = robust - variance, regions * (robust / (robust - variance)) ** 2
+    dispersion = 1 + excess / variance
     critical = float(special.stdtrit(freedom, 0.975))
 
     def outside(value: float) -> float:
@@ -117,13 +123,11 @@ def _infer(surface: _Surface, label: int, spread: np.ndarray, blank_excess: np.n
     upper = fraction + _reach(lambda step: z(fraction + step), critical, guess, 1 - fraction)
     p_value = float(special.stdtr(freedom, -z(0.0))) if fraction > 0 else 1.0
     limit = np.nan
-    if blank_excess is not None:
-        blank = 1 + blank_excess[label] * surface.count.sum()
-        noise = _detection_limit(
-            surface, label, surface.moved(label, direction, 0.0), blank if p_value < 0.05 else max(blank, dispersion)
-        )
-        limit = min(1.0, np.sqrt(noise**2 + _Z_DETECTION**2 * outside(0.0)))
-    return max(lower, 0.0), min(upper, 1.0), p_value, limit, 1 / variance, dispersion
+    if limits:
+        blank = surface.moved(label, direction, 0.0)
+        beyond = outside(0.0) + (excess if p_value > 0.05 else blank**2 @ scatter)
+        limit = min(1.0, np.sqrt(_detection_limit(surface, label, blank) ** 2 + _Z_DETECTION**2 * beyond))
+    return max(lower, 0.0), min(upper, 1.0), p_value, limit, 1 / variance, excess
 
 
 def _reach(statistic: Callable[[float], float], critical: float, guess: float, room: float) -> float:
@@ -143,8 +147,8 @@ def _reach(statistic: Callable[[float], float], critical: float, guess: float, r
     return float(optimize.brentq(excess, low, high, xtol=1e-12, rtol=1e-3))
 
 
-def _detection_limit(surface: _Surface, label: int, without: np.ndarray, dispersion: float) -> float:
-    """The fraction from which a blank of this depth and make-up would stand well apart."""
+def _detection_limit(surface: _Surface, label: int, without: np.ndarray) -> float:
+    """The fraction from which a blank of this depth and make-up would stand well apart, by counting alone."""
     blank, total = surface.likelihood @ without, surface.count.sum()
     weight = surface.count * blank / surface.mixed
     weight *= total / weight.sum()
@@ -155,6 +159,6 @@ def _detection_limit(surface: _Surface, label: int, without: np.ndarray, dispers
 
     def z(value: float) -> float:
         change = min(value, 1 - 1e-9) * score
-        return float(np.sqrt(2 * max(weight @ (change - np.log1p(change)) + value * unseen, 0) / dispersion))
+        return float(np.sqrt(2 * max(weight @ (change - np.log1p(change)) + value * unseen, 0)))
 
-    return _reach(z, _Z_DETECTION, _Z_DETECTION * np.sqrt(dispersion / (information + 1e-9)), 1.0)
+    return _reach(z, _Z_DETECTION, _Z_DETECTION / np.sqrt(information + 1e-9), 1.0)

@@ -1,6 +1,7 @@
 """One sample's pieces to its fractions and status."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from methylume.deconvolution.intervals import Estimate
 from methylume.errors import UsageError
 from methylume.genome.evidence import ErrorRates, Evidence
 from methylume.genome.pieces import Pieces
+from methylume.genome.profiles import Profiles
 from methylume.options import EstimateOptions
 from methylume.pipeline.controls import Panel
 from methylume.pipeline.model import Model
@@ -46,6 +48,10 @@ class Estimation:
         if name == "houseman" and self.model.method == "atlas":
             raise UsageError("the estimator 'houseman' needs methylation levels, which an atlas lacks. Train a model.")
 
+    @cached_property
+    def profiles(self) -> Profiles:
+        return self.model.profiles.keep(self.classes)
+
     def __call__(self, pieces: Pieces, panel: Panel, compute: Compute) -> Estimated:
         model, options, pieces = self.model, self.options, pieces.distinct()[0]
         classifier, columns, calibration = panel
@@ -59,15 +65,18 @@ class Estimation:
         evidence = classifier.score(pieces, errors, compute).keep(columns)
         if options.estimator == "mixture":
             evidence = calibration.apply(evidence)
-            estimate = intervals.estimate(evidence, calibration.spread, calibration.blank_excess)
-            fits = calibration.fits(evidence, estimate.fraction)
+        fractions, target = mixture.solve(evidence.likelihood, pieces.count), self.profiles.target
+        fits = calibration.fits(evidence, fractions)
+        if options.unknown:
+            evidence, calibration = fit_check.with_unknown(evidence, target, adapt=not fits), calibration.with_class([])
+            fractions = mixture.solve(evidence.likelihood, pieces.count)
+            fits = calibration.fits(evidence, fractions)
+        elif fits:
+            fits = not fit_check.lacks_a_type(evidence, target)
+        if options.estimator == "mixture":
+            estimate = intervals.estimate(evidence, fractions, calibration.spread, calibration.scatter)
         else:
             estimate = Estimate.bare(self._published(evidence))
-            fits = calibration.fits(evidence, mixture.solve(evidence.likelihood, pieces.count))
-        if options.unknown:
-            evidence, calibration = fit_check.with_unknown(evidence, adapt=not fits), calibration.with_class([])
-            estimate = intervals.estimate(evidence, calibration.spread, calibration.blank_excess)
-            fits = calibration.fits(evidence, estimate.fraction)
         regions = by_region(evidence, estimate.fraction)
         doubts = {
             "no_signal": model.validation is not None and not model.validation.signal,
@@ -77,7 +86,7 @@ class Estimation:
         return Estimated(estimate, regions, next((doubt for doubt, holds in doubts.items() if holds), "ok"), errors)
 
     def _published(self, evidence: Evidence) -> np.ndarray:
-        name, profiles = self.options.estimator, self.model.profiles.keep(self.classes)
+        name, profiles = self.options.estimator, self.profiles
         if name == "per-type":
             return published.per_type(evidence, profiles)
         if name in ("uxm", "houseman"):
