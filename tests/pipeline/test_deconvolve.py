@@ -233,6 +233,13 @@ def test_another_genome_is_refused_by_its_cpgs(cohort, rng, tmp_path):
         tumour(reads, None, atlas=atlas, reference=tmp_path / "other.fa")
 
 
+def test_cpgs_that_the_references_never_covered_are_not_another_genome(cohort, rng):
+    early = cohort.population.positions[:, :5] + 1
+    narrow = [replace(s, path=s.path.take(np.isin(s.path.end, early))) for s in cohort.references]
+    model = methylume.train(narrow, regions=cohort.population.regions, method="epialleles")
+    assert tumour(cohort.population.sample(rng, 0.3, 20_000), model)["fraction"][0] == pytest.approx(0.3, abs=0.08)
+
+
 def test_each_bulk_tissues_largest_epithelium_is_of_its_organ(data):
     found = methylume.deconvolve(
         sorted((data / "roadmap").glob("*.pat.gz")), atlas=data / "roadmap/Atlas.U25.l4.hg19.tsv"

@@ -49,7 +49,7 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # a scheduler's kill also removes partial files
     # Importing torch, numba and pandas makes millions of objects that live to the end. Searching them is wasted time.
-    gc.set_threshold(200_000)
+    gc.set_threshold(50_000)
     try:
         run()
     finally:

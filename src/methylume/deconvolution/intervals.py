@@ -144,7 +144,8 @@ def _reach(statistic: Callable[[float], float], critical: float, guess: float, r
         if high >= room:
             return room
         low, high = high, min(2 * high, room)
-    return float(optimize.brentq(excess, low, high, xtol=1e-12, rtol=1e-3))
+    # brentq leaves its function in a reference cycle, which would keep the arrays behind `statistic` alive.
+    return float(optimize.brentq(lambda step, given: given(step), low, high, args=(excess,), xtol=1e-12, rtol=1e-3))
 
 
 def _detection_limit(surface: _Surface, label: int, without: np.ndarray) -> float:

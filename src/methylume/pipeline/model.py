@@ -24,7 +24,7 @@ from methylume.genome.regions import Regions
 from methylume.learning import model_folder
 from methylume.options import StrPath
 
-_PLAIN_FIELDS = ("method", "axis", "contig_lengths", "known_share", "normal", "training")
+_PLAIN_FIELDS = ("method", "axis", "contig_lengths", "normal", "training")
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,8 +39,6 @@ class Model:
     axis: Axis | None = None
     """An atlas works on either."""
     contig_lengths: dict[str, int] = field(default_factory=dict, repr=False)
-    known_share: float = 0.0
-    """The share of held-out calls that were on CpGs seen in training."""
     normal: str | None = None
     training: dict[str, Any] = field(default_factory=dict)
     """The seed, what cross-validation chose, and how much of each class there was."""

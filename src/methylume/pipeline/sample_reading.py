@@ -13,6 +13,7 @@ from methylume.options import ReadOptions, StrPath
 from methylume.pipeline.model import Model
 
 _ENOUGH_CALLS, _ENOUGH_MARKERS = 100, 10
+_READ_LENGTH = 150
 
 
 def read_for(
@@ -55,21 +56,20 @@ def _check_source(model: Model, source: Source) -> None:
         )
 
 
-def known_share(sites: np.ndarray, pieces: Pieces) -> tuple[int, int]:
-    """Of up to 50,000 calls spread over `pieces`, how many are on the `sites`, and how many there are."""
-    calls = np.arange(0, len(pieces.calls), 1 + len(pieces.calls) // 50_000)
-    region = pieces.region[np.searchsorted(pieces.offsets, calls, side="right") - 1]
-    return int(pd.Index(contigs.pack(region, pieces.positions[calls])).isin(sites).sum()), len(calls)
-
-
 def _check_sites(model: Model, reads: Reads, pieces: Pieces) -> None:
     """On another genome, the same coordinates hold other CpGs."""
-    if model.known_share:
-        known, calls = known_share(model.classifier.sites, pieces)
-        if calls >= _ENOUGH_CALLS and known < 0.4 * model.known_share * calls:
+    if len(known := model.classifier.sites):
+        some = np.arange(0, len(pieces.calls), 1 + len(pieces.calls) // 50_000)
+        sites = contigs.pack(
+            pieces.region[np.searchsorted(pieces.offsets, some, side="right") - 1], pieces.positions[some]
+        )
+        after = np.searchsorted(known, sites).clip(max=len(known) - 1)
+        hit, before = known[after] == sites, known[np.maximum(after - 1, 0)]
+        # A call tells only where the references had reads: on one of their CpGs, or between two that are close.
+        telling = hit | ((before < sites) & (sites < known[after]) & (known[after] - before < _READ_LENGTH))
+        if telling.sum() >= _ENOUGH_CALLS and (share := hit.sum() / telling.sum()) < 0.4:
             raise WrongGenomeError(
-                f"{reads.source.name} seems to be of another genome than the model: only {known / calls:.0%} "
-                "of its calls "
+                f"{reads.source.name} seems to be of another genome than the model: only {share:.0%} of its calls "
                 "in the regions are on the model's CpGs. Align to the same genome, or train on this one."
             )
     elif model.regions.numbered:  # wgbstools markers start on a CpG

@@ -32,7 +32,6 @@ from methylume.parallel import ordered_map, thread_count
 from methylume.pipeline.marker_search import MarkerSearch, has_reads, no_markers
 from methylume.pipeline.model import Model
 from methylume.pipeline.references import References, require_one_genome
-from methylume.pipeline.sample_reading import known_share
 from methylume.progress import log, track
 
 MAX_CELLS = 5_000_000
@@ -85,7 +84,6 @@ def train(
         fold for fold in splits if fold.held_out and len({s.label for s in fold.training.samples}) == everything.classes
     ]
     fitted = methods.fit(method, everything, splits, seed, Compute(references.threads, device))
-    known = [known_share(tested.classifier.sites, own.pieces) for tested in fitted.trial for own in tested.evidence]
     by_class = [
         Pieces.concatenate([s.pieces for s in everything.samples if s.label == c]) for c in range(everything.classes)
     ]
@@ -100,7 +98,6 @@ def train(
         summarise(fitted.trial),
         reads[0].source.axis,
         {name: length for name, length in lengths.items() if contigs.canonical(name) in used},
-        float(np.divide(*np.sum(known, axis=0))) if known else 0.0,
         None if references.normal is None else references.labels[references.normal],
         {
             "seed": seed,
