@@ -47,17 +47,19 @@ def compare(mixtures, labels, estimators, **scorer):
 
 def tissues(scratch, seed):
     """trained on half of one file a tissue; 50 mixtures of 5,000 fragments of the other halves"""
-    rng, training, pools = np.random.default_rng(seed), [], []
-    labels = ["Liver_STL011", "Lung_STL002", "Pancreas_STL003", "Sigmoid_Colon_STL001"]
-    for label in labels:
-        reads = methylume.read(ROADMAP / f"{label}.pat.gz")
-        half = rng.binomial(reads.count, 0.5)
-        training.append(Sample(reads.with_counts(half), label, label))
-        pools.append(reads.with_counts(reads.count - half))
-    model = methylume.train(training, regions=ATLAS, seed=seed)
-    print(model.training)
-    mixtures = [mixed(rng, pools, rng.dirichlet(np.ones(4)), 5000) for _ in range(50)]
-    compare(mixtures, labels, ["mixture", "uxm", "houseman", "per-type"], model=model)
+    rng = np.random.default_rng(seed)
+    deepest = ["Liver_STL011", "Lung_STL002", "Pancreas_STL003", "Sigmoid_Colon_STL001"]
+    for labels in (deepest, ["Liver_STL011", "Lung_STL001", "Pancreas_STL002", "Sigmoid_Colon_STL003"]):
+        print(labels)
+        training, pools = [], []
+        for label in labels:
+            reads = methylume.read(ROADMAP / f"{label}.pat.gz")
+            half = rng.binomial(reads.count, 0.5)
+            training.append(Sample(reads.with_counts(half), label, label))
+            pools.append(reads.with_counts(reads.count - half))
+        model = methylume.train(training, regions=ATLAS, seed=seed)
+        mixtures = [mixed(rng, pools, rng.dirichlet(np.ones(4)), 5000) for _ in range(50)]
+        compare(mixtures, labels, ["mixture", "uxm", "houseman", "per-type"], model=model)
 
 
 def atlas(scratch, seed):

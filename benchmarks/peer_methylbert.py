@@ -5,27 +5,35 @@ import time
 from pathlib import Path
 
 
-def score():
-    """Reads a second through the 12-layer network. Speed does not depend on the weights, so they are random."""
+def classifier(layers):
+    """The package's network. Speed does not depend on the weights, so they are random."""
     import torch
     from methylbert.config import MethylBERTConfig
     from methylbert.network import MethylBertEmbeddedDMR
 
-    config = MethylBERTConfig(vocab_size=69, type_vocab_size=3, num_labels=100, num_hidden_layers=12)
+    torch.manual_seed(0)
+    config = MethylBERTConfig(vocab_size=69, type_vocab_size=3, num_labels=100, num_hidden_layers=layers)
     config.loss = "bce"
-    network, reads = MethylBertEmbeddedDMR(config, seq_len=150).eval(), 32
-    batch = {
-        "input_ids": torch.randint(5, 69, (reads, 151)),
-        "token_type_ids": torch.randint(3, (reads, 151)),
-        "labels": torch.randint(100, (reads,)),
-        "ctype_label": torch.randint(2, (reads,)),
-    }
+    return MethylBertEmbeddedDMR(config, seq_len=150).eval()
+
+
+def run(network, inputs):
+    """Seconds for a batch, once warm, in the full precision that the package ships with; and its results."""
+    import torch
+
     with torch.no_grad():
-        network(0, **batch)
-        started = time.perf_counter()
-        for _ in range(3):
-            network(0, **batch)
-    return 3 * reads / (time.perf_counter() - started)
+        for _ in range(2):
+            started = time.perf_counter()
+            results = network(0, ctype_label=inputs["labels"] * 0, **inputs)
+    return time.perf_counter() - started, results
+
+
+def score():
+    """Reads a second through the 12-layer network."""
+    import torch
+
+    shapes = {"input_ids": (69, (32, 151)), "token_type_ids": (3, (32, 151)), "labels": (100, (32,))}
+    return 32 / run(classifier(12), {name: torch.randint(*shape) for name, shape in shapes.items()})[0]
 
 
 def extract(bam, fasta, regions, out):
@@ -38,5 +46,22 @@ def extract(bam, fasta, regions, out):
     return time.perf_counter() - started
 
 
+def checkpoint(out, layers, reads):
+    """Write a random checkpoint, with the package's answers for the tokens in `out`. Returns reads a second."""
+    import numpy as np
+    import torch
+
+    network, given = classifier(int(layers)), np.load(Path(out) / "inputs.npz")
+    network.save_pretrained(out)
+    inputs = {name: torch.from_numpy(given[name][: int(reads)]) for name in given}
+    seconds, results = run(network, inputs)
+    np.savez(
+        Path(out) / "outputs.npz",
+        encoded=results["dmr_logits"][..., :-1],
+        chance=results["classification_logits"][:, 1],
+    )
+    return int(reads) / seconds
+
+
 if __name__ == "__main__":
-    print({"score": score, "extract": extract}[sys.argv[1]](*sys.argv[2:]))
+    print({"score": score, "extract": extract, "checkpoint": checkpoint}[sys.argv[1]](*sys.argv[2:]))

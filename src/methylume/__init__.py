@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from methylume.errors import MethylumeError as MethylumeError
 from methylume.options import EstimateOptions as EstimateOptions
 from methylume.options import MarkerOptions as MarkerOptions
+from methylume.options import NetworkOptions as NetworkOptions
 from methylume.options import ReadOptions as ReadOptions
 
 if TYPE_CHECKING:
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from methylume.formats.sheet import Sample as Sample
     from methylume.formats.site_table import read_sites as read_sites
     from methylume.genome.reads import Reads as Reads
+    from methylume.pipeline.benchmark import benchmark as benchmark
     from methylume.pipeline.classify import classify as classify
     from methylume.pipeline.deconvolve import deconvolve as deconvolve
     from methylume.pipeline.demo import demo as demo
@@ -24,15 +26,19 @@ if TYPE_CHECKING:
     from methylume.pipeline.markers import markers as markers
     from methylume.pipeline.model import Model as Model
     from methylume.pipeline.pileup import pileup as pileup
+    from methylume.pipeline.pretrain import pretrain as pretrain
     from methylume.pipeline.simulate import simulate_mixture as simulate_mixture
+    from methylume.pipeline.simulate import simulate_reads as simulate_reads
     from methylume.pipeline.train import train as train
 
 _MODULES = {
     **{
-        name: f"pipeline.{name}" for name in ("classify", "deconvolve", "demo", "extract", "markers", "pileup", "train")
+        name: f"pipeline.{name}"
+        for name in ("benchmark", "pretrain", "classify", "deconvolve", "demo", "extract", "markers", "pileup", "train")
     },
     "read": "pipeline.extract",
     "simulate_mixture": "pipeline.simulate",
+    "simulate_reads": "pipeline.simulate",
     "Model": "pipeline.model",
     "Reads": "genome.reads",
     "Sample": "formats.sheet",
@@ -50,4 +56,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return sorted([*_MODULES, "EstimateOptions", "MarkerOptions", "MethylumeError", "ReadOptions"])
+    return sorted([*_MODULES, "EstimateOptions", "MarkerOptions", "MethylumeError", "NetworkOptions", "ReadOptions"])

@@ -10,7 +10,9 @@ StrPath = str | os.PathLike[str]
 
 Chemistry = Literal["auto", "bisulfite", "em-seq", "taps", "5-base", "modbam"]
 Duplicates = Literal["auto", "flagged", "ends", "keep"]
-Method = Literal["compact", "epialleles", "cancerdetector"]
+Method = Literal["compact", "epialleles", "methylbert", "cancerdetector", "dismir", "hmm", "betabinomial"]
+SEQUENCE_METHODS = ("methylbert", "dismir")
+Preset = Literal["small", "2l", "4l", "6l", "8l", "12l"]
 Estimator = Literal["mixture", "skewness", "per-type", "cancerdetector", "uxm", "houseman"]
 Rank = Literal["auto", "area", "reads"]
 Direction = Literal["both", "balanced", "hyper", "hypo"]
@@ -112,6 +114,20 @@ class MarkerOptions:
         for name in ("top", "min_cpgs", "min_length", "merge"):
             _require_within(name, getattr(self, name), 0, 1e9)
         _require_within("smoothing_span", self.smoothing_span, 0, 10_000)
+
+
+@dataclass(frozen=True)
+class NetworkOptions:
+    """How `methylbert` and `dismir` are trained."""
+
+    preset: Preset = "small"
+    pretrained: str | None = None
+    """A folder or a Hugging Face name. Its size replaces the preset's."""
+    steps: int | None = None
+
+    def __post_init__(self) -> None:
+        _require_choices(self)
+        _require_within("steps", 1 if self.steps is None else self.steps, 1, 1e8)
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,13 @@ def thread_count(threads: int | None) -> int:
     return threads
 
 
+def process_rank() -> tuple[int, int]:
+    """This process's number under torchrun, and how many there are."""
+    if "TORCHELASTIC_RUN_ID" not in os.environ:
+        return 0, 1
+    return int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
+
+
 def share_threads(threads: int, jobs: int) -> tuple[int, int]:
     """How many jobs to run at once, and how many threads each gets."""
     at_once = max(1, min(threads, jobs))

@@ -7,8 +7,10 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from methylume.genome.bases import RegionBases
 from methylume.genome.evidence import ErrorRates, Evidence
 from methylume.genome.pieces import Pieces
+from methylume.genome.profiles import Profiles
 
 
 class Compute(NamedTuple):
@@ -32,6 +34,16 @@ class TrainingSet:
     classes: int
     normal: int | None = None
     """The class that makes up the rest of an impure sample."""
+    stated_targets: np.ndarray | None = None
+    """[regions]: the class that each is said to mark, or -1."""
+    bases: RegionBases | None = None
+
+    def of_class(self, label: int) -> Pieces:
+        return Pieces.concatenate([sample.pieces for sample in self.samples if sample.label == label])
+
+    def profiles(self) -> Profiles:
+        stated = np.full(self.regions, -1) if self.stated_targets is None else self.stated_targets
+        return Profiles.of([self.of_class(label) for label in range(self.classes)], stated)
 
     def pieces(self) -> Pieces:
         """Every sample's pieces, each as a fragment of its own. Not kept, since every fold has a set."""
@@ -58,8 +70,12 @@ class TrainingSet:
 
 class Classifier(Protocol):
     @property
+    def normalised(self) -> bool:
+        """Whether its evidence is the probability of the calls."""
+
+    @property
     def sites(self) -> np.ndarray:
-        """The CpGs that it knows: sorted, each as its region and position packed together."""
+        """The CpGs that it knows, as `Pieces.sites` gives them."""
 
     def score(self, pieces: Pieces, errors: ErrorRates, compute: Compute) -> Evidence: ...
 

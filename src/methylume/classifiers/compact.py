@@ -1,6 +1,6 @@
 """The default classifier: the count model, with a small Transformer that corrects its prediction of each next call."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -15,7 +15,7 @@ from methylume.genome import ragged
 from methylume.genome.evidence import ErrorRates, Evidence
 from methylume.genome.pieces import Pieces
 from methylume.jit import kernel
-from methylume.learning import loop
+from methylume.learning import batches, devices, loop
 from methylume.parallel import ordered_map
 from methylume.progress import track
 
@@ -48,7 +48,7 @@ class _Windows:
         def tensor(values: np.ndarray) -> torch.Tensor:
             return torch.from_numpy(values).to(network.position.device)
 
-        shift = network(Tokens(*tensor(self.tokens.take(at, axis=1))))
+        shift = network(Tokens(*tensor(self.tokens.take(at, axis=1)))).float()
         change = log_likelihood_change(shift, tensor(self.chance.take(at, axis=0)), tensor(self.calls[at])[..., None])
         return (change if length.min() == len(steps) else change * tensor(steps < length)[..., None]).sum(dim=1)
 
@@ -57,20 +57,20 @@ class _Windows:
 class Compact:
     base: Epialleles
     network: Network
+    normalised = True
 
     @classmethod
     def restore(cls, base: Epialleles, arrays: dict[str, np.ndarray]) -> "Compact":
-        with loop.seeded(0):
+        with devices.seeded(0):
             network = Network(len(base.rates), base.shares.shape[1])
-        network.load_state_dict({name: torch.tensor(arrays[f"network.{name}"]) for name in network.state_dict()})
-        return cls(base, network.eval())
+        return cls(base, devices.with_weights(network, arrays))
 
     @property
     def sites(self) -> np.ndarray:
         return self.base.sites
 
     def score(self, pieces: Pieces, errors: ErrorRates, compute: Compute) -> Evidence:
-        device = loop.choose_device(compute.device)
+        device = devices.choose(compute.device)
         network, evidence = self.network.to(device), self.base.score(pieces, errors, compute)
         apart, tables = pieces.apart(), _tables(self.base, errors)
         tokens_at_once = _TOKENS_AT_ONCE.get(device.type, 1_000_000)
@@ -80,7 +80,7 @@ class Compact:
             windows = _Windows(self.base, *tables, apart.take(rows))
             change = np.empty((len(windows.piece), self.base.shares.shape[1]), dtype=np.float32)
             order = np.argsort(windows.length, kind="stable")
-            with loop.one_thread(), torch.inference_mode():
+            with devices.threads(1), torch.inference_mode():
                 for start, stop in pairwise(ragged.run_offsets(windows.length[order])):
                     tokens = (stop - start) * windows.length[order[start]]
                     for batch in np.array_split(order[start:stop], 1 + tokens // tokens_at_once):
@@ -99,8 +99,7 @@ class Compact:
         return self.base.with_class(samples)
 
     def arrays(self) -> dict[str, np.ndarray]:
-        weights = {f"network.{name}": value.cpu().numpy() for name, value in self.network.state_dict().items()}
-        return self.base.arrays() | weights
+        return self.base.arrays() | devices.weights_of(self.network)
 
 
 def _tables(base: Epialleles, errors: ErrorRates) -> tuple[np.ndarray, np.ndarray]:
@@ -110,16 +109,13 @@ def _tables(base: Epialleles, errors: ErrorRates) -> tuple[np.ndarray, np.ndarra
 def fit(training: TrainingSet, base: Epialleles, seed: int, compute: Compute) -> Compact | Epialleles:
     """`base` with a correction, or `base` itself if no correction predicted the calls of other fragments better."""
     rng = np.random.default_rng(seed)
-    # Draw molecules, not rows: a row stands for many, and some of those must be free to validate.
     pieces = training.pieces()
-    count = pieces.count.astype(np.int64)
-    count = rng.binomial(count, min(1.0, _MAX_TRAINING_PIECES / count.sum()))
-    validating = rng.binomial(count, min(0.15, _MAX_VALIDATION_PIECES / count.sum()))
-    if not validating.any() or (count == validating).all():
+    kept, validating = batches.draw_molecules(pieces.count, _MAX_TRAINING_PIECES, _MAX_VALIDATION_PIECES, rng)
+    if not validating.any() or not kept.any():
         return base
-    rows = np.flatnonzero(count)
+    rows = np.flatnonzero(kept + validating)
     windows = _Windows(base, *_tables(base, ErrorRates()), pieces := pieces.take(rows))
-    device = loop.choose_device(compute.device)
+    device = devices.choose(compute.device)
     # A window of an impure sample is of its label or normal. These are the odds of each before the correction.
     normal = training.label[rows] if training.normal is None else np.full(len(rows), training.normal)
     either = np.column_stack([training.label[rows], normal])
@@ -135,17 +131,13 @@ def fit(training: TrainingSet, base: Epialleles, seed: int, compute: Compute) ->
     def molecules(numbers: np.ndarray) -> np.ndarray:
         return np.repeat(np.arange(len(windows.piece)), numbers[rows][windows.piece])
 
-    def batches(chosen: np.ndarray) -> Iterator[np.ndarray]:
-        while True:
-            yield from np.array_split(rng.permutation(chosen), 1 + len(chosen) // _BATCH)
-
     held = molecules(validating)
-    parts = np.array_split(held[np.argsort(windows.length[held], kind="stable")], 1 + len(held) // 1000)
-    with loop.seeded(seed), loop.one_thread():
+    parts = batches.in_parts(held[np.argsort(windows.length[held], kind="stable")], 1000)
+    with devices.seeded(seed), devices.threads(1):
         network = Network(len(base.rates), training.classes).to(device)
         history = loop.fit(
             network,
-            batches(molecules(count - validating)),
+            batches.shuffled(molecules(kept), _BATCH, rng),
             loss,
             lambda: sum(loss(part).item() * len(part) for part in parts) / len(held),
             _SCHEDULE,

@@ -10,7 +10,6 @@ from scipy import special
 from methylume.classifiers import kinds
 from methylume.classifiers.base import Compute, Labelled, TrainingSet
 from methylume.classifiers.shares import SharePrior, donor_discount
-from methylume.genome import contigs
 from methylume.genome.evidence import ErrorRates, Evidence
 from methylume.genome.pieces import Pieces
 
@@ -45,6 +44,7 @@ class Epialleles:
     sites: np.ndarray
     rates: np.ndarray
     shares: np.ndarray
+    normalised = True
 
     def rows(self, pieces: Pieces) -> np.ndarray:
         return kinds.find_rows(self.sites, pieces.region, pieces.offsets, pieces.positions)
@@ -103,7 +103,7 @@ class _ShareFit:
 def fit(training: TrainingSet, shape: Shape, seed: int) -> Epialleles:
     """Expectation-maximisation for all regions at once."""
     pieces = training.pieces()
-    sites = np.sort(pd.unique(contigs.pack(np.repeat(pieces.region, pieces.cpgs), pieces.positions)))
+    sites = pieces.sites()
     rows = kinds.find_rows(sites, pieces.region, pieces.offsets, pieces.positions)
     levels, offsets = np.linspace(-4, 4, _KINDS), np.zeros(len(sites))
     start = np.ones((training.regions, training.classes, _KINDS))

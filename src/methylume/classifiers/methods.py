@@ -8,9 +8,14 @@ import numpy as np
 
 from methylume.classifiers import cancerdetector, epialleles
 from methylume.classifiers.base import Classifier, Compute, TrainingSet
+from methylume.classifiers.betabinomial import BetaBinomial
 from methylume.classifiers.epialleles import Epialleles, Shape
+from methylume.classifiers.hmm import HiddenMarkov
+from methylume.classifiers.per_region import PerRegion
 from methylume.classifiers.validation import Fold, Tested, run_trial
-from methylume.options import Method
+from methylume.options import SEQUENCE_METHODS, Method, NetworkOptions
+
+_PER_REGION: dict[str, type[PerRegion]] = {"hmm": HiddenMarkov, "betabinomial": BetaBinomial}
 
 
 class Fitted(NamedTuple):
@@ -19,11 +24,25 @@ class Fitted(NamedTuple):
     choices: dict[str, Any]
 
 
-def fit(method: Method, everything: TrainingSet, folds: Sequence[Fold], seed: int, compute: Compute) -> Fitted:
-    if method == "cancerdetector":
-        trial, _ = run_trial(method, lambda index: cancerdetector.fit(folds[index].training), folds, None, compute, 1)
-        return Fitted(cancerdetector.fit(everything), trial, {})
+def fit(
+    method: Method, everything: TrainingSet, folds: Sequence[Fold], network: NetworkOptions, seed: int, compute: Compute
+) -> Fitted:
+    if method in ("compact", "epialleles"):
+        return _fit_ours(method, everything, folds, seed, compute)
 
+    def one(training: TrainingSet) -> tuple[Classifier, dict[str, Any]]:
+        if method in SEQUENCE_METHODS:
+            from methylume.classifiers import sequence
+
+            return sequence.fit(method, training, network, seed, compute)
+        return (_PER_REGION[method].fit if method in _PER_REGION else cancerdetector.fit)(training), {}
+
+    trial, _ = run_trial(method, lambda index: one(folds[index].training)[0], folds, None, compute, 1)
+    classifier, choices = one(everything)
+    return Fitted(classifier, trial, choices)
+
+
+def _fit_ours(method: Method, everything: TrainingSet, folds: Sequence[Fold], seed: int, compute: Compute) -> Fitted:
     def count_model(shape: Shape, index: int) -> Epialleles:
         return epialleles.fit(folds[index].training, shape, seed)
 
@@ -54,7 +73,13 @@ def fit(method: Method, everything: TrainingSet, folds: Sequence[Fold], seed: in
     return Fitted(classifier, trial if kept else best, choices | {"transformer": transformer})
 
 
-def restore(sites: np.ndarray, arrays: dict[str, np.ndarray]) -> Classifier:
+def restore(method: str, sites: np.ndarray, arrays: dict[str, np.ndarray]) -> Classifier:
+    if method in _PER_REGION:
+        return _PER_REGION[method](sites, arrays["parameters"])
+    if method in SEQUENCE_METHODS:
+        from methylume.classifiers.sequence import SequenceClassifier
+
+        return SequenceClassifier.restore(sites, arrays)
     base = Epialleles(sites, arrays["rates"], arrays["shares"])
     if not any(name.startswith("network.") for name in arrays):
         return base

@@ -150,7 +150,12 @@ def _refit(alpha: np.ndarray, cells: np.ndarray, weight: np.ndarray) -> np.ndarr
     # A profile that few cells follow could fit them exactly, so its concentration is held down.
     options = np.minimum(alpha.sum() * np.array([0.6, 1, 1.6]), min(_MAX_CONCENTRATION, 2 + weight @ sizes / 5))
     candidates = np.maximum(np.outer(options, mean / mean.sum()), _MIN_ALPHA)
-    return candidates[np.argmax(weight @ _log_evidence(cells, candidates))]
+    # EM splits fragments evenly between kinds that are alike, so those seem never to vary. That must not hide how
+    # much the balance of the two halves varies, on which a low fraction depends.
+    halves = np.repeat(np.eye(2), len(alpha) // 2, axis=0)
+    return candidates[
+        min(np.argmax(weight @ _log_evidence(cells @ view, candidates @ view)) for view in (np.eye(len(alpha)), halves))
+    ]
 
 
 def donor_discount(

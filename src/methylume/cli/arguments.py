@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from methylume.options import MarkerOptions, ReadOptions, RegionFormat
+from methylume.options import MarkerOptions, NetworkOptions, ReadOptions, RegionFormat
 
 File = Annotated[
     Path, Argument(help="BAM, CRAM, SAM, pat, epiread, a MethylBERT table or .reads.parquet.", metavar="FILE")
@@ -42,6 +42,14 @@ _HELP: dict[type, tuple[str, dict[str, str]]] = {
             "read 2: 0,0,10,0.",
         },
     ),
+    NetworkOptions: (
+        "methylbert and dismir",
+        {
+            "preset": "small trains on a laptop; the others are the paper's, by layers, and want a GPU.",
+            "pretrained": "A folder that pretrain wrote, or a Hugging Face name.",
+            "steps": "Of training. The default depends on the network.",
+        },
+    ),
     MarkerOptions: (
         "Finding markers",
         {
@@ -62,7 +70,7 @@ _HELP: dict[type, tuple[str, dict[str, str]]] = {
 
 
 def grouped(command: Callable[..., None]) -> Callable[..., None]:
-    """Spread a command's ReadOptions and MarkerOptions parameters into one option for each field."""
+    """Spread a command's parameters that are groups of settings into one option for each field."""
     parameters = inspect.signature(command).parameters
     groups = {name: parameter.annotation for name, parameter in parameters.items() if parameter.annotation in _HELP}
     spread = [parameter for name, parameter in parameters.items() if name not in groups]

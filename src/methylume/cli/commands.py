@@ -21,7 +21,16 @@ from methylume.cli.arguments import (
     grouped,
 )
 from methylume.errors import UsageError
-from methylume.options import EstimateOptions, Estimator, MarkerOptions, Method, ReadOptions, RegionFormat
+from methylume.options import (
+    EstimateOptions,
+    Estimator,
+    MarkerOptions,
+    Method,
+    NetworkOptions,
+    Preset,
+    ReadOptions,
+    RegionFormat,
+)
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 simulate = typer.Typer(no_args_is_help=True, help="Make samples whose truth is known.")
@@ -81,6 +90,7 @@ def train(
     threads: Threads = None,
     device: Device = None,
     *,
+    network_options: NetworkOptions,
     marker_options: MarkerOptions,
     read_options: ReadOptions,
 ) -> None:
@@ -93,6 +103,7 @@ def train(
         reference=reference,
         method=method,
         normal=normal,
+        network_options=network_options,
         marker_options=marker_options,
         read_options=read_options,
         seed=seed,
@@ -228,6 +239,85 @@ def pileup(
         reference=reference,
         read_options=read_options,
         threads=threads,
+    )
+
+
+@app.command()
+def pretrain(
+    fasta: Annotated[Path, Argument(help="Any genome.", metavar="FASTA")],
+    out: Annotated[Path, Option(help="The folder for the encoder. Repeat the command to resume a killed run.")],
+    preset: Annotated[Preset, Option(help="small trains on a laptop; the others are the paper's.")] = "small",
+    steps: Annotated[int | None, Option(help="Defaults to 2,000 for small, and the paper's 120,000 otherwise.")] = None,
+    seed: Seed = 0,
+    threads: Threads = None,
+    device: Device = None,
+) -> None:
+    """Pre-train MethylBERT's encoder on a genome, for train --method methylbert --pretrained."""
+    methylume.pretrain(fasta, out, preset=preset, steps=steps, seed=seed, threads=threads, device=device)
+
+
+@app.command()
+@grouped
+def benchmark(
+    samples: Sheet,
+    out: Annotated[Path, Option(help="The folder for benchmark.tsv, benchmark.png and mixtures.tsv.")],
+    regions: Regions = None,
+    regions_format: RegionsFormat = "auto",
+    reference: Reference = None,
+    methods: Annotated[list[str] | None, Option(help="Separated by commas. Defaults to all that can run.")] = None,
+    fragments: Annotated[int, Option(help="The most in a mixture.")] = 10_000,
+    normal: Normal = None,
+    seed: Seed = 0,
+    threads: Threads = None,
+    device: Device = None,
+    *,
+    network_options: NetworkOptions,
+    marker_options: MarkerOptions,
+    read_options: ReadOptions,
+) -> None:
+    """Compare the methods on your own references, leaving donors out."""
+    named: Any = _names(methods)
+    result = methylume.benchmark(
+        samples,
+        out,
+        regions=_regions(regions, regions_format),
+        reference=reference,
+        methods=named,
+        fragments=fragments,
+        normal=normal,
+        network_options=network_options,
+        marker_options=marker_options,
+        read_options=read_options,
+        seed=seed,
+        threads=threads,
+        device=device,
+    )
+    _print(result.summary.round(4))
+
+
+@simulate.command()
+def reads(
+    fasta: Annotated[Path, Argument(help="Any genome.", metavar="FASTA")],
+    out: Annotated[Path, Option(help="The folder for the BAMs, samples.tsv and regions.bed.")],
+    alpha: Annotated[float, Option(help="The paper has 0.1, 1, 2 and 3; higher is harder.")] = 1.0,
+    read_length: int = 150,
+    coverage: Annotated[float, Option(help="Of each class.")] = 100,
+    cpg_specific: Annotated[
+        bool, Option("--cpg-specific", help="Classes differ only in which CpGs are methylated.")
+    ] = False,
+    islands: Annotated[int, Option(help="How many of those with the most CpGs.")] = 100,
+    seed: Seed = 0,
+) -> None:
+    """Simulate the MethylBERT paper's tumour and normal reads on a genome's CpG islands."""
+    methylume.simulate_reads(
+        fasta,
+        out,
+        alpha=alpha,
+        read_length=read_length,
+        coverage=coverage,
+        cpg_specific=cpg_specific,
+        islands=islands,
+        seed=seed,
     )
 
 

@@ -81,9 +81,12 @@ class Calibration:
         ]
         own_noise = (np.array(reach) / 1.96 / purity) ** 2 + 1e-12
         noise = own_noise.mean(axis=0)
-        # Estimates cannot go below 0, so noise alone raises their mean a little. Only what is beyond doubt counts.
-        doubt = 0.4 * np.sqrt(noise) + 2 * np.sqrt(np.maximum(noise, error.var(axis=0)) / donors)
-        leak = np.maximum(error.mean(axis=0) - doubt, 0) * (donors > 1) * (np.arange(len(noise)) != label)
+        # Estimates cannot go below 0, so noise alone raises their mean: by 0.4 deviations where half of them are at 0.
+        variance = np.maximum(noise / 2, error.var(axis=0))
+        bias = np.maximum(error.mean(axis=0) - 0.8 * np.sqrt(2 * variance) * (error <= 0).mean(axis=0), 0)
+        # Markers are chosen for clean references, so new donors often show a little more. Shrink it by its own error.
+        leak = np.maximum(bias - variance / donors / np.maximum(bias, 1e-12), 0)
+        leak *= (donors > 1) * (np.arange(len(noise)) != label)
         leak *= min(1.0, 0.95 / max(leak.sum(), 0.95))
         leak[label] = -leak.sum()
         self.background[label] += leak

@@ -32,8 +32,8 @@ def best(candidates: pd.DataFrame, score: np.ndarray, top: int, direction: Direc
 def separation(candidates: pd.DataFrame, samples: Sequence[Reads], labels: Sequence[int], folds: Folds) -> np.ndarray:
     """How much each region would help to find a little of its target among the other classes.
 
-    This is the log-likelihood that a sample with 2% of the target gains over one with none, with the odds learned
-    from some donors and the gain measured on the others. Background molecules that look like the target cost most.
+    This is how much more the target's fragments speak for 2% of it than the others' do, with the odds learned
+    from some donors and measured on the rest. Background molecules that look like the target cost most.
     """
     bins, score = len(_EDGES) + 1, np.zeros(len(candidates))
     for target, rows in candidates.groupby("target").indices.items():
@@ -50,5 +50,5 @@ def separation(candidates: pd.DataFrame, samples: Sequence[Reads], labels: Seque
         gain = np.log1p(_LOW_FRACTION * (learned[:, [1]] / learned[:, [0]] - 1))
         depth = held_out.sum(axis=(0, 3))
         other, own = (held_out * gain).sum(axis=(0, 3)) / np.maximum(depth, 1)
-        score[rows] = ((1 - _LOW_FRACTION) * other + _LOW_FRACTION * own) * depth.sum(axis=0)
+        score[rows] = (own - other) * depth.sum(axis=0)
     return score

@@ -78,6 +78,13 @@ def check_output_folder(folder: StrPath | None) -> None:
             raise MethylumeError(f"cannot write in {folder}: {nearest} is not a writable folder.")
 
 
+def check_fresh_folder(folder: StrPath, own_file: str) -> None:
+    """For commands that write a `samples.tsv`, which in a folder that they did not make would be a user's own."""
+    check_output_folder(folder)
+    if (Path(folder) / "samples.tsv").exists() and not (Path(folder) / own_file).exists():
+        raise UsageError(f"{folder} holds a samples.tsv, which would be overwritten. Choose a new folder.")
+
+
 def check_output(out: StrPath | None, inputs: Iterable[object]) -> None:
     """Stop before any work if `out` cannot be written, or is one of the inputs that are paths."""
     check_output_folder(None if out is None else Path(out).parent)

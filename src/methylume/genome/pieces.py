@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from methylume.genome import ragged
+from methylume.genome import contigs, ragged
 from methylume.genome.reads import Reads
 from methylume.genome.regions import Regions
 from methylume.jit import kernel
@@ -27,9 +27,11 @@ class Pieces:
     """[pieces + 1]: offsets into the calls."""
     positions: np.ndarray
     calls: np.ndarray
+    spans: np.ndarray | None = None
+    """[pieces, 4]: the mates' spans, for the methods that read sequence. Fragments then differ if these do."""
 
     @classmethod
-    def cut(cls, reads: Reads, regions: Regions) -> tuple["Pieces", np.ndarray]:
+    def cut(cls, reads: Reads, regions: Regions, with_spans: bool = False) -> tuple["Pieces", np.ndarray]:
         """The pieces, and the rows of `reads` that have any."""
         starts, ends, rows = regions.disjoint(reads.contigs, reads.source.axis)
         per_fragment, found = _cut(reads.contig, reads.offsets, reads.positions, starts, ends)
@@ -43,6 +45,7 @@ class Pieces:
             offsets,
             ragged.gather(reads.positions, first, offsets),
             ragged.gather(reads.calls, first, offsets),
+            np.repeat(reads.spans, per_fragment, axis=0) if with_spans else None,
         )
         return pieces, kept
 
@@ -53,7 +56,8 @@ class Pieces:
             offsets=ragged.offsets_of(np.concatenate([part.cpgs for part in parts])),
             **{
                 column: np.concatenate([getattr(part, column) for part in parts])
-                for column in ("count", "region", "positions", "calls")
+                for column in ("count", "region", "positions", "calls", "spans")
+                if getattr(parts[0], column) is not None
             },
         )
 
@@ -79,6 +83,10 @@ class Pieces:
     def methylated(self) -> np.ndarray:
         return np.add.reduceat(self.calls, self.offsets[:-1], dtype=np.int32)
 
+    def sites(self) -> np.ndarray:
+        """The CpGs that have a call: sorted, each as its region and position packed together."""
+        return np.sort(pd.unique(contigs.pack(np.repeat(self.region, self.cpgs), self.positions)))
+
     def per_fragment(self, values: np.ndarray) -> np.ndarray:
         """Sum the rows of `values` over each fragment's pieces."""
         return values if len(self.region) == len(self) else np.add.reduceat(values, self.first_piece[:-1])
@@ -98,6 +106,7 @@ class Pieces:
             offsets,
             ragged.gather(self.positions, starts, offsets),
             ragged.gather(self.calls, starts, offsets),
+            None if self.spans is None else self.spans[pieces],
         )
 
     def apart(self) -> "Pieces":
@@ -111,6 +120,8 @@ class Pieces:
     def distinct(self) -> tuple["Pieces", np.ndarray]:
         """Identical fragments as one row each, ordered by region; and the new row of each old one."""
         digests = ragged.hash_calls(self.offsets, self.positions, self.calls)
+        for bound in () if self.spans is None else self.spans.T:
+            digests = ragged.scramble(digests + bound.astype(np.uint64))
         digests = self.per_fragment(ragged.scramble(digests + self.region.astype(np.uint64)))
         pattern, patterns = pd.factorize(digests)
         example = np.empty(len(patterns), dtype=np.int64)

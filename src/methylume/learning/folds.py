@@ -1,7 +1,7 @@
 """Cross-validation folds: by donor across all labels, and by fragment for a class with one donor."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -42,6 +42,13 @@ class Folds:
         return cls(
             count, tuple(fold_of[d] if label in spread else BY_FRAGMENT for label, d in zip(labels, donors)), seed
         )
+
+    def divide(self, reads: Sequence[Reads]) -> Iterator[tuple[list[Reads], list[Reads]]]:
+        """For each fold, each sample's molecules that it trains on, and those that it holds out."""
+        held = [self.held_out(index, own) for index, own in enumerate(reads)]
+        for fold in range(self.count):
+            kept = [own.with_counts(own.count - out[fold]) for own, out in zip(reads, held)]
+            yield kept, [own.with_counts(out[fold]) for own, out in zip(reads, held)]
 
     def held_out(self, sample: int, reads: Reads) -> np.ndarray:
         """[folds, rows]: how many of each row's molecules each fold holds out.

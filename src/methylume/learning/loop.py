@@ -1,16 +1,21 @@
-"""The one training loop, and the choice of device."""
+"""The one training loop."""
 
 import copy
+import json
 import math
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
+from itertools import islice
+from pathlib import Path
 from typing import TypeVar
 
 import torch
+from safetensors import safe_open
+from safetensors.torch import load_file, save_file
 from torch import nn
 
-from methylume.errors import UsageError
+from methylume.learning import devices
+from methylume.parallel import process_rank
 from methylume.progress import track
 
 Batch = TypeVar("Batch")
@@ -21,51 +26,73 @@ class Schedule:
     steps: int
     learning_rate: float
     warmup: int = 0
+    decay: int | None = None
+    """Over how many last steps the rate falls linearly to 0. None lets it fall as a cosine throughout."""
     weight_decay: float = 0.01
+    nesterov: bool = False
+    """SGD with Nesterov momentum in place of AdamW."""
+    accumulate: int = 1
+    """Batches a step, in each process."""
     validate_every: int = 50
     patience: int = 5
     """Stop after this many validations in a row without a gain of `min_gain`."""
     min_gain: float = 0.0
 
-    def factor(self, step: int) -> float:
-        """A linear warm-up, then a cosine decay."""
-        return min(1.0, (step + 1) / (self.warmup + 1)) * (1 + math.cos(math.pi * step / self.steps)) / 2
+    def rate(self, step: int) -> float:
+        if self.decay is None:
+            falling = (1 + math.cos(math.pi * step / self.steps)) / 2
+        else:
+            falling = min(1.0, (self.steps - step) / (self.decay + 1))
+        return self.learning_rate * (min(1.0, (step + 1) / (self.warmup + 1)) * falling)
+
+    def optimiser(self, network: nn.Module) -> torch.optim.Optimizer:
+        if self.nesterov:
+            return torch.optim.SGD(network.parameters(), self.learning_rate, momentum=0.9, nesterov=True)
+        return torch.optim.AdamW(network.parameters(), betas=(0.9, 0.98), weight_decay=self.weight_decay, fused=True)
 
 
 @dataclass
 class History:
     steps: list[int] = field(default_factory=list)
+    training_loss: list[float | None] = field(default_factory=list)
     validation_loss: list[float] = field(default_factory=list)
     best_step: int = 0
 
-
-def choose_device(name: str | None) -> torch.device:
-    """The device asked for, or else a GPU if there is one."""
-    try:
-        device = torch.device(name or ("cuda" if torch.cuda.is_available() else "cpu"))
-        torch.empty(1, device=device)
-    except (RuntimeError, AssertionError, ImportError) as error:
-        raise UsageError(f"the device '{name}' is not available here. Try --device cpu.") from error
-    return device
+    @property
+    def best_loss(self) -> float:
+        return self.validation_loss[self.steps.index(self.best_step)] if self.steps else math.inf
 
 
-@contextmanager
-def one_thread() -> Iterator[None]:
-    """Small networks gain nothing from threads inside an operation, whose number would also change the sums."""
-    before = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(before)
+@dataclass
+class _State:
+    """All that a killed run needs in order to go on."""
 
+    network: nn.Module
+    optimiser: torch.optim.Optimizer
+    history: History = field(default_factory=History)
+    best: dict[str, torch.Tensor] = field(default_factory=dict)
 
-@contextmanager
-def seeded(seed: int) -> Iterator[None]:
-    """Seed torch for a block, leaving the caller's random state as it was."""
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(seed)
-        yield
+    def save(self, path: Path) -> None:
+        moments = self.optimiser.state_dict()["state"]
+        groups = {"now": self.network.state_dict(), "best": self.best} | {str(key): own for key, own in moments.items()}
+        tensors = {
+            f"{group}/{name}": value.cpu().clone() for group, own in groups.items() for name, value in own.items()
+        }
+        save_file(tensors, partial := path.with_suffix(".partial"), {"history": json.dumps(asdict(self.history))})
+        partial.replace(path)
+
+    def restore(self, path: Path) -> None:
+        groups: dict[str, dict[str, torch.Tensor]] = {}
+        for key, value in load_file(path).items():
+            group, name = key.split("/")
+            groups.setdefault(group, {})[name] = value
+        self.network.load_state_dict(groups.pop("now"))
+        self.best = groups.pop("best")
+        self.optimiser.load_state_dict(
+            self.optimiser.state_dict() | {"state": {int(key): own for key, own in groups.items()}}
+        )
+        with safe_open(path, "pt") as file:
+            self.history = History(**json.loads(file.metadata()["history"]))
 
 
 def fit(
@@ -74,34 +101,51 @@ def fit(
     loss: Callable[[Batch], torch.Tensor],
     validate: Callable[[], float],
     schedule: Schedule,
+    checkpoint: Path | None = None,
 ) -> History:
-    """Train with AdamW, and leave `network` with the weights that validated best, which may be its first."""
-    optimiser = torch.optim.AdamW(
-        network.parameters(),
-        schedule.learning_rate,
-        betas=(0.9, 0.98),
-        weight_decay=schedule.weight_decay,
-        fused=True,
-    )
-    rates = torch.optim.lr_scheduler.LambdaLR(optimiser, schedule.factor)
-    history, best_loss, best_weights = History(), math.inf, {}
-    for step in track(range(schedule.steps + 1), "training the network", schedule.steps + 1):
+    """Train, and leave `network` with the weights that validated best, which may be its first.
+
+    Under torchrun, every process passes the same `batches` and takes its turns among them. A `checkpoint` is written
+    at each validation, and resumed from if it is there.
+    """
+    device, (rank, processes) = next(network.parameters()).device, process_rank()
+    state, scaler = _State(network, schedule.optimiser(network)), devices.gradient_scaler(device)
+    if checkpoint and checkpoint.exists():
+        state.restore(checkpoint)
+    history, losses = state.history, []
+    done = history.steps[-1] if history.steps else -1
+    batches = islice(batches, max(done, 0) * schedule.accumulate * processes + rank, None, processes)
+    dropout_seed = torch.initial_seed() % 2**32 << 30
+    for step in track(range(done + 1, schedule.steps + 1), "training the network", schedule.steps - done):
         if step:
+            torch.manual_seed(dropout_seed + step * processes + rank)  # so that resuming changes nothing
             network.train()
-            optimiser.zero_grad()
-            loss(next(batches)).backward()
+            state.optimiser.zero_grad()
+            for batch in islice(batches, schedule.accumulate):
+                with devices.mixed_precision(device):
+                    losses.append((value := loss(batch)).detach())
+                scaler.scale(value / schedule.accumulate).backward()
+            devices.average([weight.grad for weight in network.parameters() if weight.grad is not None])
+            scaler.unscale_(state.optimiser)
             nn.utils.clip_grad_norm_(network.parameters(), 1.0)
-            optimiser.step()
-            rates.step()
-        if step % schedule.validate_every == 0 or step == schedule.steps:
-            network.eval()
-            with torch.no_grad():
-                history.validation_loss.append(validate())
-            history.steps.append(step)
-            if history.validation_loss[-1] < best_loss - schedule.min_gain:
-                best_loss, best_weights = history.validation_loss[-1], copy.deepcopy(network.state_dict())
-                history.best_step = step
-            elif step - history.best_step >= schedule.patience * schedule.validate_every:
-                break
-    network.load_state_dict(best_weights)
+            state.optimiser.param_groups[0]["lr"] = schedule.rate(step - 1)
+            scaler.step(state.optimiser)
+            scaler.update()
+        if step % schedule.validate_every and step < schedule.steps:
+            continue
+        network.eval()
+        with torch.no_grad(), devices.mixed_precision(device):
+            devices.average([measured := torch.tensor(validate(), device=device)])  # all must stop together
+        if measured < history.best_loss - schedule.min_gain:
+            state.best, history.best_step = copy.deepcopy(network.state_dict()), step
+        history.steps.append(step)
+        history.validation_loss.append(measured.item())
+        history.training_loss.append(torch.stack(losses).mean().item() if losses else None)
+        losses = []
+        if checkpoint and rank == 0:
+            state.save(checkpoint)
+        if step - history.best_step >= schedule.patience * schedule.validate_every:
+            break
+    network.load_state_dict(state.best)
+    network.eval()
     return history

@@ -34,6 +34,11 @@ def write(stored: Stored, folder: Path) -> None:
 
 
 def read(folder: Path) -> Stored:
+    if not (folder / SETTINGS).is_file() and (folder / "config.json").is_file():
+        raise MethylumeError(
+            f"{folder} is only pre-trained, or is another program's checkpoint, and knows no classes. "
+            "Fine-tune it with `methylume train --method methylbert --pretrained`."
+        )
     if not (folder / SETTINGS).is_file():
         found = f"it has no {SETTINGS}" if folder.is_dir() else "there is no such folder"
         raise MethylumeError(f"{folder} is not a model: {found}. `methylume train` makes one.")

@@ -1,12 +1,10 @@
 """`demo`: the whole pipeline on a simulated cohort."""
 
 import tempfile
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from methylume.errors import UsageError
 from methylume.formats import files
 from methylume.formats.results import write_table
 from methylume.options import StrPath, require_seed
@@ -26,9 +24,7 @@ def demo(out: StrPath | None = None, *, seed: int = 0, threads: int | None = Non
     if out is None:
         with tempfile.TemporaryDirectory(prefix="methylume-") as scratch:
             return demo(scratch, seed=seed, threads=threads)
-    files.check_output_folder(out)
-    if any(Path(out).glob("*")) and not (Path(out) / "simulated_genome.fa").exists():
-        raise UsageError(f"{out} holds other files, which the demo could overwrite. Choose a new folder.")
+    files.check_fresh_folder(out, "simulated_genome.fa")
     rng = np.random.default_rng(seed)
     population = Population.draw(rng, altered_markers=0.9)
     with files.new_files(out) as folder:

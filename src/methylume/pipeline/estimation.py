@@ -45,6 +45,10 @@ class Estimation:
             raise UsageError(
                 f"the estimator '{name}' compares two classes, not {len(self.classes)}. Choose two with --include."
             )
+        if (self.controlled or self.options.unknown) and not self.model.classifier.normalised:
+            raise UsageError(
+                f"--controls and --unknown need the probability of the calls, and {self.model.method} gives only odds."
+            )
         if name == "houseman" and self.model.method == "atlas":
             raise UsageError("the estimator 'houseman' needs methylation levels, which an atlas lacks. Train a model.")
 
@@ -58,7 +62,7 @@ class Estimation:
         errors = ErrorRates()
         if model.adapt and not self.controlled:
             classifier = model.adapt(pieces)
-        elif options.estimator == "mixture":
+        elif options.estimator == "mixture" and classifier.normalised:
             errors = estimate_errors(
                 lambda some, rates: classifier.rough().score(some, rates, compute).keep(columns), pieces
             )
@@ -71,7 +75,7 @@ class Estimation:
             evidence, calibration = fit_check.with_unknown(evidence, target, adapt=not fits), calibration.with_class([])
             fractions = mixture.solve(evidence.likelihood, pieces.count)
             fits = calibration.fits(evidence, fractions)
-        elif fits:
+        elif fits and evidence.normalised:
             fits = not fit_check.lacks_a_type(evidence, target)
         if options.estimator == "mixture":
             estimate = intervals.estimate(evidence, fractions, calibration.spread, calibration.scatter)

@@ -73,7 +73,7 @@ class Model:
             return cls(
                 labels=tuple(settings["labels"]),
                 regions=Regions(table),
-                classifier=methods.restore(sites, arrays),
+                classifier=methods.restore(settings["method"], sites, arrays),
                 profiles=Profiles(**part("profiles.")),
                 calibration=Calibration(**part("calibration.")),
                 validation=Validation(**settings["validation"]),

@@ -89,6 +89,13 @@ class References:
                 return found[0]
         return None
 
+    def pooled(self, reads: Sequence[Reads]) -> list[Reads]:
+        """Each class's share of the samples' `reads`."""
+        return [
+            Reads.concatenate([own for own, of in zip(reads, self.label_of) if of == label])
+            for label in range(len(self.labels))
+        ]
+
     def folds(self, seed: int) -> Folds:
         return Folds.assign([sample.label for sample in self.samples], [sample.person for sample in self.samples], seed)
 

@@ -9,7 +9,7 @@ from methylume.formats.read_file import ReadFile
 from methylume.genome import contigs
 from methylume.genome.pieces import Pieces
 from methylume.genome.reads import Reads, Source
-from methylume.options import ReadOptions, StrPath
+from methylume.options import SEQUENCE_METHODS, ReadOptions, StrPath
 from methylume.pipeline.model import Model
 
 _ENOUGH_CALLS, _ENOUGH_MARKERS = 100, 10
@@ -29,7 +29,7 @@ def read_for(
         lambda source: _check_source(model, source),
     )
     reads = file.load()
-    pieces, rows = Pieces.cut(reads, model.regions)
+    pieces, rows = Pieces.cut(reads, model.regions, with_spans=model.method in SEQUENCE_METHODS)
     file.source.drop("no_cpg_call", reads.count.sum() - int(pieces.count.sum()))
     if reads.source.axis == "bp":
         _check_sites(model, reads, pieces)

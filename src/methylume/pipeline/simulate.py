@@ -1,4 +1,4 @@
-"""`simulate mixture`: pseudo-bulks of real files."""
+"""`simulate`: pseudo-bulks of real files, and the MethylBERT paper's reads."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -13,11 +13,58 @@ from methylume.formats.region_table import RegionsLike, read_regions
 from methylume.formats.results import write_table
 from methylume.formats.sheet import Samples, read_samples
 from methylume.formats.store import write_store
+from methylume.genome import ragged
 from methylume.genome.reads import Reads, Source
 from methylume.options import ReadOptions, StrPath, require_seed
 from methylume.parallel import thread_count
 from methylume.pipeline.references import References, find_label, require_one_genome
+from methylume.simulation.alignments import write_alignments
+from methylume.simulation.islands import LABELS, Islands, find_islands
 from methylume.simulation.mixtures import apportion, draw
+
+_MAX_BASES = 1e9
+
+
+def simulate_reads(
+    fasta: StrPath,
+    out: StrPath,
+    *,
+    alpha: float = 1.0,
+    read_length: int = 150,
+    coverage: float = 100,
+    cpg_specific: bool = False,
+    islands: int = 100,
+    seed: int = 0,
+) -> pd.DataFrame:
+    """Tumour and normal BAMs on a genome's CpG islands. Returns each island's true methylation.
+
+    The tumour's is drawn from Beta(`alpha`, 5), and the normal's is 1 less that. `out` also gets `samples.tsv`,
+    and the truth as `regions.bed`.
+    """
+    require_seed(seed)
+    if not (alpha > 0 and coverage > 0 and islands > 0 and 20 <= read_length <= 100_000):
+        raise UsageError("alpha, coverage and islands must be above 0, and the read length between 20 and 100,000.")
+    files.check_fresh_folder(out, "simulated_tumour.bam")
+    reference, rng = Reference(fasta), np.random.default_rng(seed)
+    regions = find_islands(reference, islands)
+    if coverage * (regions.table["end"] - regions.table["start"]).sum() > _MAX_BASES:
+        raise UsageError(
+            f"that coverage makes over {_MAX_BASES:,.0f} bases a class. Lower it, or the number of islands."
+        )
+    drawn = Islands.draw(reference, regions, alpha, cpg_specific, rng)
+    truth = regions.table.assign(target="tumour", tumour=drawn.level, normal=1 - drawn.level)
+    with files.new_files(out) as made:
+        for label, name in enumerate(LABELS):
+            reads = drawn.reads(label, coverage, read_length, rng)
+            genome, at = reference.around(reads.contig, reads.start, reads.end)
+            bases = ragged.gather(genome, at, ragged.offsets_of(reads.end - reads.start))
+            write_alignments(reads, bases, reference.lengths, made / f"simulated_{name}.bam", paired=False)
+        write_table(
+            [pd.DataFrame({"path": [f"simulated_{name}.bam" for name in LABELS], "label": LABELS})],
+            made / "samples.tsv",
+        )
+        write_table([truth.rename(columns={"chrom": "#chrom"})], made / "regions.bed")
+    return truth
 
 
 def simulate_mixture(
@@ -42,6 +89,7 @@ def simulate_mixture(
     if fragments < 1 or replicates < 1 or not fractions:
         raise UsageError("give at least one set of fractions, one fragment and one replicate.")
     files.check_output(Path(out) / "samples.tsv", [samples])
+    files.check_fresh_folder(out, "truth.tsv")
     references = References(
         read_samples(samples, labelled=True),
         Reference.of(reference),
@@ -54,10 +102,7 @@ def simulate_mixture(
     source = Source(
         "mixture", axis=reads[0].source.axis, contig_lengths=require_one_genome([own.source for own in reads])
     )
-    pools = [
-        Reads.concatenate([own for own, of in zip(reads, references.label_of) if of == label])
-        for label in range(len(labels))
-    ]
+    pools = references.pooled(reads)
     for label, pool, needed in zip(labels, pools, np.max(plans, axis=0)):
         if needed > pool.count.sum():
             raise MethylumeError(

@@ -1,0 +1,89 @@
+"""Mates as windows of bases and calls: the input of the networks that read sequence."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from methylume.genome import bases, ragged
+from methylume.genome.bases import RegionBases
+from methylume.genome.pieces import Pieces
+from methylume.jit import kernel
+
+NO_CALL = 2
+
+
+class Cutting(NamedTuple):
+    width: int
+    min_calls: int = 1
+    only_from: int | None = None
+    """If set, a mate gives one window, from this base on. Otherwise a long mate is split into several."""
+
+
+class Windows(NamedTuple):
+    codes: np.ndarray
+    """[windows, width]"""
+    states: np.ndarray
+    length: np.ndarray
+    region: np.ndarray
+
+
+class MateWindows:
+    """The windows of each piece's mates, inside its region. Their contents are made batch by batch."""
+
+    def __init__(self, pieces: Pieces, genome: RegionBases, cutting: Cutting) -> None:
+        assert pieces.spans is not None
+        self._pieces, self._genome, self._width = pieces, genome, cutting.width
+        piece = np.repeat(np.arange(len(pieces.region)), 2)
+        low, region = genome.start[pieces.region[piece]], pieces.region[piece]
+        spans = pieces.spans.reshape(-1, 2).astype(np.int64)
+        start = np.maximum(spans[:, 0] - 1, low)  # one base more, so that a CpG at the very edge has its 3-mer
+        end = np.minimum(spans[:, 1] + 1, low + np.diff(genome.offsets)[region])
+        if cutting.only_from is not None:
+            start += cutting.only_from + 1
+            end = np.minimum(end, start + cutting.width)
+        inner = np.where(spans[:, 0] >= 0, np.maximum(end - start - 2, 0), 0)
+        parts = -(-inner // (cutting.width - 2))
+        offsets = ragged.offsets_of(parts)
+        mate = ragged.rows_of(offsets)
+        number = np.arange(len(mate)) - offsets[mate]
+        first, stop = (start[mate] + inner[mate] * (number + step) // parts[mate] for step in (0, 1))
+        sites = (ragged.rows_of(pieces.offsets) << 32) + pieces.positions
+        calls = np.diff(np.searchsorted(sites, (piece[mate] << 32) + [first + 1, stop + 1]), axis=0)[0]
+        kept = calls >= cutting.min_calls
+        self.piece, self._start, self._length = piece[mate][kept], first[kept], (stop + 2 - first)[kept]
+
+    def __len__(self) -> int:
+        return len(self.piece)
+
+    def __getitem__(self, rows: np.ndarray) -> Windows:
+        pieces, genome, piece = self._pieces, self._genome, self.piece[rows]
+        region, start, length, steps = (
+            pieces.region[piece],
+            self._start[rows],
+            self._length[rows],
+            np.arange(self._width),
+        )
+        at = (genome.offsets[region] + start - genome.start[region])[:, None] + steps
+        codes = np.where(steps < length[:, None], genome.codes.take(at, mode="clip"), bases.UNKNOWN).astype(np.uint8)
+        states = _states(piece, start, length, pieces.offsets, pieces.positions, pieces.calls, self._width)
+        return Windows(codes, states, length, region.astype(np.int64))
+
+
+@kernel
+def _states(
+    piece: np.ndarray,
+    start: np.ndarray,
+    length: np.ndarray,
+    offsets: np.ndarray,
+    positions: np.ndarray,
+    calls: np.ndarray,
+    width: int,
+) -> np.ndarray:
+    states = np.full((len(piece), width), NO_CALL, dtype=np.int64)
+    for row in range(len(piece)):
+        first, stop = offsets[piece[row]], offsets[piece[row] + 1]
+        for call in range(first + np.searchsorted(positions[first:stop], start[row] + 1), stop):
+            if positions[call] - start[row] >= length[row] - 1:
+                break
+            states[row, positions[call] - start[row]] = calls[call]
+    return states

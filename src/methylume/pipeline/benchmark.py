@@ -1,0 +1,231 @@
+"""`benchmark`: every method on a lab's own references."""
+
+import logging
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any, get_args
+
+import numpy as np
+import pandas as pd
+
+from methylume.errors import MethylumeError, UsageError
+from methylume.formats import files
+from methylume.formats.region_table import RegionsLike
+from methylume.formats.results import write_table
+from methylume.formats.sheet import Sample, Samples
+from methylume.genome.pieces import Pieces
+from methylume.genome.reads import Reads
+from methylume.genome.regions import Regions
+from methylume.options import (
+    SEQUENCE_METHODS,
+    EstimateOptions,
+    Estimator,
+    MarkerOptions,
+    Method,
+    NetworkOptions,
+    ReadOptions,
+    StrPath,
+    require_choice,
+)
+from methylume.pipeline.classify import classify
+from methylume.pipeline.deconvolve import deconvolve
+from methylume.pipeline.model import Model
+from methylume.pipeline.study import Study
+from methylume.pipeline.train import train
+from methylume.progress import log, track
+from methylume.report import plots
+from methylume.simulation.mixtures import apportion, draw
+
+_FRACTIONS = (0, 0.01, 0.05, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 1)
+_AS_GIVEN = ReadOptions(duplicates="flagged")  # copies went when the files were read
+
+
+@dataclass(frozen=True, eq=False)
+class Benchmark:
+    summary: pd.DataFrame
+    """One row a method."""
+    mixtures: pd.DataFrame
+    """Each estimate beside its truth."""
+
+
+def benchmark(
+    samples: Samples,
+    out: StrPath | None = None,
+    *,
+    regions: RegionsLike | None = None,
+    reference: StrPath | None = None,
+    methods: Sequence[Method] = (),
+    fragments: int = 10_000,
+    normal: str | None = None,
+    network_options: NetworkOptions | None = None,
+    marker_options: MarkerOptions | None = None,
+    read_options: ReadOptions | None = None,
+    seed: int = 0,
+    threads: int | None = None,
+    device: str | None = None,
+) -> Benchmark:
+    """In each fold, train the `methods` (all that can run, if none is named) and test them on the held-out donors.
+
+    Their reads are classified, and mixed into samples of up to `fragments`.
+    """
+    for method in methods:
+        require_choice("method", method, Method)
+    if fragments < 1:
+        raise UsageError("a mixture needs at least one fragment.")
+    files.check_output_folder(out)
+    study = Study.gather(samples, regions, None, reference, normal, marker_options, read_options, seed, threads)
+    references, rng = study.references, np.random.default_rng(seed)
+    methods = methods or _able(study)
+    compute: dict[str, Any] = {"threads": threads, "device": device}
+    runs, estimates = [], []
+    for fold, ((kept, held), chosen) in enumerate(zip(study.folds.divide(study.reads), study.regions)):
+        pools = _pools(study, held, chosen)
+        if not all(map(len, pools)):
+            continue
+        mixtures, truth = _mixtures(study, held, pools, fragments, rng)
+        training = [
+            replace(own, path=reads, sample=own.name) for own, reads in zip(references.samples, kept) if len(reads)
+        ]
+        for method in track(methods, f"fold {fold + 1} of {study.folds.count}", len(methods)):
+            with _quiet():
+                started = time.perf_counter()
+                model = train(
+                    training,
+                    regions=chosen,
+                    reference=reference,
+                    method=method,
+                    normal=normal,
+                    seed=seed,
+                    network_options=network_options if method in SEQUENCE_METHODS else None,
+                    read_options=_AS_GIVEN,
+                    **compute,
+                )
+                run = {
+                    "train_seconds": time.perf_counter() - started,
+                    "read_accuracy": _accuracy(model, pools, compute),
+                }
+                for name, estimator in _estimators(method, method == methods[0], len(pools)).items():
+                    started = time.perf_counter()
+                    try:
+                        found = deconvolve(
+                            mixtures, model=model, options=EstimateOptions(estimator), read_options=_AS_GIVEN, **compute
+                        )
+                    except MethylumeError:
+                        if name == method:
+                            raise
+                        continue  # such as UXM on fragments that are too short for it
+                    runs.append(
+                        {"method": name, "deconvolve_seconds": (time.perf_counter() - started) / len(mixtures)}
+                        | (run if name == method else {})
+                    )
+                    estimates.append(found.fractions.assign(method=name, fold=fold + 1, truth=truth.ravel()))
+    if not runs:
+        raise MethylumeError(
+            "no fold holds out reads of every class, so nothing can be mixed. More donors or reads are needed."
+        )
+    result = _summarise(pd.DataFrame(runs), pd.concat(estimates, ignore_index=True))
+    if out is not None:
+        with files.new_files(out) as made:
+            write_table([result.summary], made / "benchmark.tsv")
+            write_table([result.mixtures], made / "mixtures.tsv")
+            plots.comparison(result.summary, made / "benchmark.png")
+    return result
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """Every fold and method would repeat the same notes."""
+    before = log.level
+    log.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        log.setLevel(before)
+
+
+def _able(study: Study) -> list[Method]:
+    references = study.references
+    has_bases = references.reference or any(reads.source.bases for reads in study.reads)
+    unable = set() if has_bases and all(sample.purity == 1 for sample in references.samples) else set(SEQUENCE_METHODS)
+    if unable:
+        log.info("Leaving out %s, which need --reference and pure references.", " and ".join(SEQUENCE_METHODS))
+    return [
+        method
+        for method in get_args(Method)
+        if method not in unable and (method != "dismir" or len(references.labels) == 2)
+    ]
+
+
+def _estimators(method: Method, first: bool, classes: int) -> dict[str, Estimator]:
+    """Each method's own estimator. The two that need no classifier ride along with the first."""
+    own: Estimator = "cancerdetector" if method == "cancerdetector" and classes == 2 else "mixture"
+    extra: dict[str, Estimator] = {"uxm": "uxm", "houseman": "houseman"} if first else {}
+    return {method: own, **extra}
+
+
+def _pools(study: Study, held: Sequence[Reads], chosen: Regions) -> list[Reads]:
+    """Each class's held-out fragments that have calls in the fold's regions."""
+    pools = study.references.pooled(held)
+    return [pool.take(Pieces.cut(pool, chosen)[1]) if len(chosen) else pool.take(np.zeros(0, int)) for pool in pools]
+
+
+def _mixtures(
+    study: Study, held: Sequence[Reads], pools: Sequence[Reads], fragments: int, rng: np.random.Generator
+) -> tuple[list[Sample], np.ndarray]:
+    references, sizes = study.references, np.array([pool.count.sum() for pool in pools])
+    shares = (
+        [np.array([1 - share, share]) for share in _FRACTIONS]
+        if len(pools) == 2
+        else list(rng.dirichlet(np.ones(len(pools)), 10))
+    )
+    plans = np.array([apportion(own, int(min(fragments, *sizes[own > 0] / own[own > 0]))) for own in shares]).clip(
+        max=sizes
+    )
+    mixed = [Reads.concatenate([draw(pool, number, rng) for pool, number in zip(pools, plan)]) for plan in plans]
+    molecules, purity = np.array(
+        [[reads.count.sum(), sample.purity] for reads, sample in zip(held, references.samples)]
+    ).T
+    truth = plans / plans.sum(axis=1, keepdims=True)
+    truth *= np.bincount(references.label_of, molecules * purity) / np.bincount(references.label_of, molecules)
+    truth[:, references.normal or 0] += np.round(1 - truth.sum(axis=1), 12)  # the rest of an impure sample is normal
+    return [Sample(reads, sample=f"mixture{number}") for number, reads in enumerate(mixed, 1)], truth
+
+
+def _accuracy(model: Model, pools: Sequence[Reads], compute: dict[str, Any]) -> float:
+    """With every class weighted alike."""
+    tables = (classify(pool, model, **compute) for pool in pools)
+    return float(
+        np.mean(
+            [
+                np.average(table["cell_type"] == label, weights=table["count"])
+                for table, label in zip(tables, model.labels)
+            ]
+        )
+    )
+
+
+def _summarise(runs: pd.DataFrame, estimates: pd.DataFrame) -> Benchmark:
+    truth = estimates["truth"]
+    errors = estimates[["method"]].assign(
+        fraction_error=(estimates["fraction"] - truth).abs(),
+        interval_coverage=truth.between(estimates["lower"], estimates["upper"])
+        .astype(float)
+        .where(estimates["lower"].notna()),
+        interval_width=estimates["upper"] - estimates["lower"],
+    )
+    summary = runs.groupby("method", sort=False).mean().join(errors.groupby("method").mean()).reset_index()
+    columns = [
+        "method",
+        "read_accuracy",
+        "fraction_error",
+        "interval_coverage",
+        "interval_width",
+        "train_seconds",
+        "deconvolve_seconds",
+    ]
+    return Benchmark(
+        summary[columns],
+        estimates[["method", "fold", "sample", "cell_type", "truth", "fraction", "lower", "upper", "status"]],
+    )

@@ -1,0 +1,88 @@
+"""`pretrain`: teach MethylBERT's encoder a genome."""
+
+import hashlib
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from methylume.classifiers import bert, pretraining
+from methylume.classifiers.base import Compute
+from methylume.classifiers.pretraining import SEGMENT
+from methylume.errors import MethylumeError
+from methylume.formats import files
+from methylume.formats.fasta import Reference
+from methylume.genome import bases, contigs
+from methylume.options import NetworkOptions, Preset, StrPath, require_seed
+from methylume.parallel import process_rank, thread_count
+from methylume.progress import log, track
+from methylume.report import plots
+
+_SEGMENTS_AT_ONCE = 20_000
+_MIN_SEGMENTS = 20
+
+
+def pretrain(
+    fasta: StrPath,
+    out: StrPath,
+    *,
+    preset: Preset = "small",
+    steps: int | None = None,
+    seed: int = 0,
+    threads: int | None = None,
+    device: str | None = None,
+) -> dict[str, Any]:
+    """Pre-train into the folder `out`, and return the losses. A killed run goes on when it is repeated."""
+    require_seed(seed)
+    size = bert.Size.of(NetworkOptions(preset, steps=steps).preset)
+    files.check_output_folder(out)
+    reference, compute = Reference(fasta), Compute(thread_count(threads), device)
+    segments = _segments(reference)
+    if len(segments) < _MIN_SEGMENTS:
+        raise MethylumeError(
+            f"{fasta} has {len(segments)} stretches of {SEGMENT} bases without N, and {_MIN_SEGMENTS} are needed."
+        )
+    held = np.arange(len(segments)) * 200 // len(segments) % 20 == 10  # ten blocks, a twentieth in all
+
+    def fetch(chosen: np.ndarray) -> np.ndarray:
+        places = zip(*(part.tolist() for part in contigs.unpack(chosen)))
+        return bases.CODES[np.array([reference.fetch(contig, start, start + SEGMENT) for contig, start in places])]
+
+    # The name tells runs apart, so one never resumes from another's checkpoint.
+    run = hashlib.sha256(
+        repr((preset, steps, seed, process_rank()[1])).encode() + fetch(segments[:20]).tobytes() + segments.tobytes()
+    )
+    checkpoint = Path(out) / f"checkpoint-{run.hexdigest()[:12]}.safetensors"
+    Path(out).mkdir(parents=True, exist_ok=True)
+    if checkpoint.exists():
+        log.info("Resuming from %s.", checkpoint)
+    done = pretraining.fit(fetch, segments[~held], segments[held], size, steps, seed, compute, checkpoint)
+    about = {
+        "version": 1,
+        "held_out_loss": done.history.best_loss,
+        "frequency_loss": done.frequency_loss,
+        "history": asdict(done.history),
+    }
+    if process_rank()[0] == 0:
+        log.info(
+            "Held-out loss: %.3f. Guessing by 3-mer frequency gives %.3f.", done.history.best_loss, done.frequency_loss
+        )
+        with files.new_files(out) as made:
+            bert.save_pretrained(done.network.bert, size, about, made)
+            plots.token_embeddings(done.first_embeddings, pretraining.embeddings(done.network), made / "embeddings.png")
+        checkpoint.unlink()
+    return about
+
+
+def _segments(reference: Reference) -> np.ndarray:
+    """The packed starts of the genome's segments that have only A, C, G and T."""
+    found = [np.zeros(0, np.int64)]
+    for contig, length in track(enumerate(reference.lengths.values()), "scanning the genome", len(reference.contigs)):
+        for start in range(0, length, SEGMENT * _SEGMENTS_AT_ONCE):
+            number = min((length - start) // SEGMENT, _SEGMENTS_AT_ONCE)
+            codes = bases.CODES[reference.fetch(contig, start, start + number * SEGMENT)].reshape(number, SEGMENT)
+            found.append(
+                contigs.pack(np.array(contig), start + SEGMENT * np.flatnonzero((codes != bases.UNKNOWN).all(axis=1)))
+            )
+    return np.concatenate(found)
