@@ -131,7 +131,12 @@ def purity(scratch, seed):
     rows = {}
     for name in METHODS:
         model = methylume.train(
-            samples, regions=drawn.regions, reference=GENOME, method=name, network_options=NETWORKS, threads=1
+            samples,
+            regions=drawn.regions,
+            reference=GENOME,
+            method=name,
+            network_options=NetworkOptions(steps=600),
+            threads=1,
         )
         extra = {
             "compact": ["houseman"],
@@ -157,7 +162,9 @@ def regions(scratch, seed):
     rng, drawn = scenario(seed, 3, islands=40)
     samples, truth = references(drawn, rng), np.linspace(0.1, 0.9, 20)
     mixed, rows = bulks(drawn, rng, truth, 4000), {}
-    for name, chosen in zip(("very high", "high", "medium", "low"), np.array_split(np.argsort(drawn.level), 4)):
+    for name, chosen in zip(
+        ("very high", "high", "medium", "low"), np.array_split(np.argsort(-np.abs(drawn.level - 0.5)), 4)
+    ):
         found = tumour(
             mixed, methylume.train(samples, regions=drawn.regions.take(np.sort(chosen)), method="epialleles")
         )

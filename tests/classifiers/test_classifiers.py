@@ -12,8 +12,8 @@ from scipy import special, stats
 
 import methylume
 from methylume import Model, Reads, Sample
-from methylume.classifiers import atlas, shares
-from methylume.classifiers.base import Compute
+from methylume.classifiers import atlas, epialleles, shares
+from methylume.classifiers.base import Compute, Labelled, TrainingSet
 from methylume.classifiers.compact import Compact
 from methylume.classifiers.compact_network import Network
 from methylume.classifiers.epialleles import Epialleles
@@ -127,6 +127,34 @@ def test_the_priors_evidence_is_dirichlet_multinomial(counts, alpha):
     coefficient = special.gammaln(sum(counts) + 1) - special.gammaln(np.add(counts, 1)).sum()
     expected = stats.dirichlet_multinomial.logpmf(counts, alpha, sum(counts)) - coefficient if sum(counts) else 0
     assert shares._log_evidence(np.array([counts], float), np.array([alpha]))[0, 0] == pytest.approx(expected, abs=1e-4)
+
+
+def altered_shares(population, by_class):
+    """[markers, classes]: the fitted share of altered molecules, at the markers that gain methylation."""
+    samples = [
+        Labelled(Pieces.cut(reads, population.regions)[0], label, str(label)) for label, reads in enumerate(by_class)
+    ]
+    model = epialleles.fit(TrainingSet(samples, len(population.regions), len(samples)), epialleles.SHAPES[0], 0)
+    gains = np.arange(len(population.regions)) % 3 > 0
+    return (model.shares * (model.rates[len(model.sites) :, None] > 0.5)).sum(axis=2)[gains], gains
+
+
+def test_the_few_cells_that_mark_a_class_are_not_shrunk_to_the_background():
+    rng = np.random.default_rng(0)
+    population, own = Population.draw(rng, 600), np.arange(600)[:, None] % 20 == np.arange(20)
+    found, gains = altered_shares(population, [population.fragments(rng, 0.004 + 0.8 * marks, 6000) for marks in own.T])
+    assert found[own[gains]].mean() == pytest.approx(0.8, abs=0.03)
+    assert found[~own[gains]].mean() == pytest.approx(0.004, abs=0.002)
+
+
+def test_a_marker_with_a_dirty_background_is_not_shrunk_to_the_clean_ones():
+    rng = np.random.default_rng(0)
+    population, background = Population.draw(rng, 30), np.where(np.arange(30) == 1, 0.05, 0.002)
+    found, _ = altered_shares(
+        population, [population.fragments(rng, own, 27_000) for own in (background, np.full(30, 0.8))]
+    )
+    assert found[0, 0] == pytest.approx(0.05, abs=0.015)
+    assert found[1:, 0].mean() == pytest.approx(0.002, abs=0.001)
 
 
 def test_an_atlas_zero_is_not_certain_and_its_gap_is_not_zero():

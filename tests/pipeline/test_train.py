@@ -1,5 +1,6 @@
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -60,6 +61,20 @@ def test_markers_found_by_chance_give_no_signal(donors):
     assert len(model.regions) > 20
     assert not model.validation.signal
     assert model.validation.auroc < 0.56
+
+
+def test_markers_chosen_for_clean_references_do_not_make_healthy_donors_positive():
+    rng = np.random.default_rng(1)
+    population = replace(Population.draw(rng, 300), background=10 ** rng.uniform(-3, -1, 300))
+    samples = [
+        Sample(population.sample(rng, share, 45_000), label, f"{label}{n}")
+        for label, share in (("T", 1), ("N", 0))
+        for n in range(6)
+    ]
+    model = methylume.train(samples, method="epialleles", marker_options=MarkerOptions(top=30))
+    found = methylume.deconvolve([population.sample(rng, 0, 90_000) for _ in range(30)], model=model).fractions[1::2]
+    assert found["fraction"].mean() < 0.0015
+    assert (found["p_value"] < 0.05).sum() <= 3
 
 
 def test_no_difference_at_all_is_said_in_words(study, tmp_path):
