@@ -28,14 +28,17 @@ class Shape:
     offset_spread: float
     """The prior standard deviation, in logits, of the offset that a CpG gives all kinds."""
     levels: bool = True
-    """Whether kinds start as methylation levels, or as random patterns."""
+    """Whether kinds start as methylation levels, or as patterns that each lean to one class."""
+    noise: float = 0.0
+    """How far the patterns start from each other. Without any, a class's kinds stay one pattern."""
     rounds: int = 24
 
 
 SHAPES = (
     Shape("levels", pseudocalls=300, offset_spread=0.4),
     Shape("loose levels", pseudocalls=8, offset_spread=0.6),
-    Shape("patterns", pseudocalls=2, offset_spread=0.8, levels=False, rounds=60),
+    Shape("one pattern a class", pseudocalls=2, offset_spread=0.8, levels=False, rounds=12),
+    Shape("patterns", pseudocalls=2, offset_spread=0.8, levels=False, noise=0.15, rounds=60),
 )
 
 
@@ -110,7 +113,7 @@ def fit(training: TrainingSet, shape: Shape, seed: int) -> Epialleles:
     rates = special.expit(levels + offsets[:, None])
     if not shape.levels:
         levels = np.zeros(_KINDS)
-        rates = np.random.default_rng(seed).uniform(0.35, 0.65, rates.shape)
+        rates = np.random.default_rng(seed).uniform(0.5 - shape.noise, 0.5 + shape.noise, rates.shape)
         start += 9 * (np.arange(training.classes)[:, None] % _KINDS == np.arange(_KINDS) % training.classes)
     shares = _ShareFit(training, pieces, start / start.sum(axis=2, keepdims=True))
     for _ in range(shape.rounds):
