@@ -18,8 +18,6 @@ from methylume.options import Preset
 
 PAD, UNKNOWN, END, START, MASK, FIRST_3MER = range(6)
 VOCABULARY = FIRST_3MER + 64
-NO_CPG = 2
-"""The methylation state of every token that is not a called CpG."""
 CONFIG, WEIGHTS = "config.json", "model.safetensors"
 _MAX_WEIGHTS = 2e9
 

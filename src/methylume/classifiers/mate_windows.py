@@ -10,6 +10,7 @@ from methylume.genome.pieces import Pieces
 from methylume.jit import kernel
 
 NO_CALL = 2
+"""The state of every base that is not a called CpG. MethylBERT takes the states as its token types."""
 
 
 class Cutting(NamedTuple):

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 _MAX_TRAINING_PIECES, _MAX_VALIDATION_PIECES = 2_000_000, 600
 CPU_BATCH = 16
-_ARRAYS = ("sites", "target", "offset", "scale", "classes")
+_ARRAYS = ("target", "offset", "scale", "classes")
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,7 +82,7 @@ class SequenceClassifier:
         raise UsageError("--controls needs a method that models the calls, such as compact.")
 
     def arrays(self) -> dict[str, np.ndarray]:
-        arrays = {name: getattr(self, name) for name in _ARRAYS[1:]} | {
+        arrays = {name: getattr(self, name) for name in _ARRAYS} | {
             f"bases.{k}": v for k, v in self.genome._asdict().items()
         }
         size = np.array(getattr(self.network, "size", ()), dtype=np.int64)
@@ -98,7 +98,7 @@ class SequenceClassifier:
             else:
                 network = dismir.Network()
         genome = RegionBases(*(arrays[f"bases.{name}"] for name in RegionBases._fields))
-        return cls(devices.with_weights(network, arrays), genome, sites, *(arrays[name] for name in _ARRAYS[1:]))
+        return cls(devices.with_weights(network, arrays), genome, sites, *(arrays[name] for name in _ARRAYS))
 
 
 def _network(method: str, training: TrainingSet, options: NetworkOptions) -> tuple[Any, Any]:

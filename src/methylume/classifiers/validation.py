@@ -68,7 +68,7 @@ def _test(classifier: Classifier, fold: Fold, compute: Compute) -> Tested:
     sizes = [len(sample.pieces) for sample in fold.held_out]
     label = np.repeat([sample.label for sample in fold.held_out], sizes)
     count = np.concatenate([sample.pieces.count for sample in fold.held_out])
-    region = np.concatenate([sample.pieces.region[sample.pieces.first_piece[:-1]] for sample in fold.held_out])
+    region = np.concatenate([sample.pieces.first_region for sample in fold.held_out])
     log_likelihood = _of_labels(fold.training, np.concatenate([own.log_likelihood for own in evidence]))
     probability = np.maximum(special.softmax(log_likelihood, axis=1), 1e-13)
     own, best = (np.arange(len(label)), label), probability.max(axis=1, keepdims=True)

@@ -47,8 +47,7 @@ class _Surface:
         self.fractions = fractions
         self.mixed = self.likelihood @ self.fractions
         gradient, self.information = mixture.derivatives(self.likelihood, self.count, self.fractions)
-        # A long read is clustered with the first of its regions.
-        _, cluster = np.unique(pieces.region[pieces.first_piece[:-1]], return_inverse=True)
+        _, cluster = np.unique(pieces.first_region, return_inverse=True)
         members = sparse.csr_array((self.count / self.mixed, (cluster, np.arange(len(cluster)))))
         sizes = np.bincount(cluster, self.count)
         self.region_scores = members @ self.likelihood - np.outer(sizes, gradient) / sizes.sum()

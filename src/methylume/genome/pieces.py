@@ -83,6 +83,11 @@ class Pieces:
     def methylated(self) -> np.ndarray:
         return np.add.reduceat(self.calls, self.offsets[:-1], dtype=np.int32)
 
+    @property
+    def first_region(self) -> np.ndarray:
+        """[fragments]: the region that each is clustered with. A long read goes with the first of its own."""
+        return self.region[self.first_piece[:-1]]
+
     def sites(self) -> np.ndarray:
         """The CpGs that have a call: sorted, each as its region and position packed together."""
         return np.sort(pd.unique(contigs.pack(np.repeat(self.region, self.cpgs), self.positions)))
@@ -126,7 +131,7 @@ class Pieces:
         pattern, patterns = pd.factorize(digests)
         example = np.empty(len(patterns), dtype=np.int64)
         example[pattern] = np.arange(len(self))
-        order = np.argsort(self.region[self.first_piece[example]], kind="stable")
+        order = np.argsort(self.first_region[example], kind="stable")
         row = np.empty_like(order)
         row[order] = np.arange(len(order))
         count = np.bincount(pattern, self.count)[order]
