@@ -1,0 +1,69 @@
+"""Store a tiny model of each kind and a read file, all from simulated data, with the results that they give.
+
+Run it when a stored format changes: `python tests/released/freeze.py tests/released/NAME.tar.xz`. Never replace an
+archive; `test_released.py` opens them all.
+"""
+
+import shutil
+import sys
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+from typing import get_args
+
+import numpy as np
+import torch
+
+import methylume
+from methylume.classifiers import bert
+from methylume.classifiers.compact import Compact
+from methylume.classifiers.compact_network import Network
+from methylume.options import SEQUENCE_METHODS, Method
+from methylume.simulation.alignments import write_bam, write_fasta
+from methylume.simulation.population import Population
+
+
+def thinned(network):
+    """Zero most rows of the large layers, so that they compress."""
+    for weight in network.parameters():
+        if weight.numel() > 5000:
+            weight.data[2:] = 0
+
+
+def read_models(folder, scratch, rng):
+    population = Population.draw(rng, 6, altered_markers=1)
+    genome, fasta = population.genome(rng), scratch / "genome.fa"
+    write_fasta(genome, fasta)
+    references = []
+    for label, share in (("tumour", 1), ("normal", 0)):
+        write_bam(population.sample(rng, share, 600), genome, scratch / f"{label}.bam", rng)
+        references.append(methylume.Sample(scratch / f"{label}.bam", label))
+    write_bam(population.sample(rng, 0.3, 150), genome, scratch / "sample.bam", rng)
+    sample = folder / "sample.reads.parquet"
+    methylume.extract(scratch / "sample.bam", sample, regions=population.regions, reference=fasta)
+    size = bert.Size(1, 4, 1, 8, 151)
+    (folder / "encoder").mkdir()
+    bert.save_pretrained(size.encoder(), size, {}, folder / "encoder")
+    for method in get_args(Method):
+        options = methylume.NetworkOptions(pretrained=str(folder / "encoder") * (method == "methylbert"), steps=100)
+        model = methylume.train(
+            references, regions=population.regions, reference=fasta, method=method, network_options=options
+        )
+        if method in SEQUENCE_METHODS:
+            thinned(model.classifier.network)
+        if method == "compact":  # on data this simple, training would leave the Transformer out
+            base = model.classifier.rough()
+            network = Network(len(base.rates), 2)
+            for weight in network.parameters():
+                weight.data += 0.05 * torch.randn_like(weight)
+            model = replace(model, classifier=Compact(base, network.eval()))
+        model.save(folder / method)
+        methylume.classify(sample, folder / method, folder / method / "classified.parquet")
+        methylume.deconvolve(sample, model=folder / method).fractions.to_parquet(folder / method / "fractions.parquet")
+
+
+if __name__ == "__main__":
+    torch.manual_seed(0)
+    with tempfile.TemporaryDirectory() as made, tempfile.TemporaryDirectory() as scratch:
+        read_models(Path(made), Path(scratch), np.random.default_rng(0))
+        shutil.make_archive(sys.argv[1].removesuffix(".tar.xz"), "xztar", made)

@@ -1,0 +1,35 @@
+"""What released versions stored must go on giving the same results. `freeze.py` makes the archives."""
+
+import shutil
+from pathlib import Path
+from typing import get_args
+
+import pandas as pd
+import pytest
+
+import methylume
+from methylume.classifiers import bert
+from methylume.options import Method
+
+
+@pytest.fixture(scope="module", params=sorted(Path(__file__).parent.glob("*.tar.xz")), ids=lambda path: path.name)
+def stored(request, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("released")
+    shutil.unpack_archive(request.param, folder, filter="data")
+    return folder
+
+
+@pytest.mark.parametrize("method", get_args(Method))
+def test_a_stored_model_scores_a_stored_read_file_as_it_did(stored, method):
+    sample, model = stored / "sample.reads.parquet", stored / method
+    expected = pd.read_parquet(model / "classified.parquet")
+    assert expected["p_tumour"].std() > 1e-4
+    columns = list(expected.columns.drop("cell_type"))
+    pd.testing.assert_frame_equal(methylume.classify(sample, model)[columns], expected[columns], atol=1e-5, rtol=0)
+    columns = ["fraction", "lower", "upper", "fragments"]
+    found, expected = methylume.deconvolve(sample, model=model).fractions, pd.read_parquet(model / "fractions.parquet")
+    pd.testing.assert_frame_equal(found[columns], expected[columns], atol=1e-3, rtol=0)
+
+
+def test_a_stored_encoder_loads(stored):
+    assert bert.load_pretrained(str(stored / "encoder"))[0] == bert.Size(1, 4, 1, 8, 151)
