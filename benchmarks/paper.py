@@ -22,7 +22,7 @@ from methylume.simulation.mixtures import draw
 GENOME = DATA / "chr22/hg19_chr22_partial.fa.gz"
 METHODS = ("compact", "methylbert", "dismir", "cancerdetector", "hmm", "betabinomial")
 ALPHAS, ISLANDS = (0.1, 1, 2, 3), 10
-NETWORKS = NetworkOptions(steps=200)
+NETWORKS = NetworkOptions()
 
 
 def scenario(seed, alpha=1, specific=False, islands=ISLANDS):
@@ -39,7 +39,7 @@ def accuracies(seed, alpha=1, length=150, specific=False, coverage=100, names=ME
     rng, drawn = scenario(seed, alpha, specific)
     samples, tests = (
         references(drawn, rng, coverage, length),
-        [drawn.reads(label, 1000 * length / 20_000, length, rng) for label in (0, 1)],
+        [drawn.reads(label, length / 7, length, rng) for label in (0, 1)],
     )
     cut = [Pieces.cut(reads, drawn.regions, with_spans=True) for reads in tests]
 
@@ -130,14 +130,7 @@ def purity(scratch, seed):
     mixed = {name: bulks(drawn, rng, truth, 1000) for name, truth in truths.items()}
     rows = {}
     for name in METHODS:
-        model = methylume.train(
-            samples,
-            regions=drawn.regions,
-            reference=GENOME,
-            method=name,
-            network_options=NetworkOptions(steps=600),
-            threads=1,
-        )
+        model = methylume.train(samples, regions=drawn.regions, reference=GENOME, method=name, threads=1)
         extra = {
             "compact": ["houseman"],
             "methylbert": ["skewness", "cancerdetector"],

@@ -78,6 +78,15 @@ def test_a_long_read_is_split_so_that_each_call_is_read_once_on_its_cpg(start, l
     assert set(zip(codes[row, column], codes[row, column + 1])) == {(1, 2)}
 
 
+@pytest.mark.parametrize(("length", "lengths"), [(149, [151]), (150, [151]), (151, [151]), (152, [78, 78])])
+def test_a_usual_short_read_is_one_window(length, lengths):
+    reads = reads_of([{cpg: 1 for cpg in CPGS if 1000 <= cpg < 1000 + length}])
+    reads.spans[0] = 1000, 1000 + length, -1, -1
+    genome = RegionBases.of(WHOLE, [Bases("1", 0, GENOME)])
+    windows = MateWindows(Pieces.cut(reads, WHOLE, True)[0], genome, Cutting(151, flanks_yield=True))
+    assert windows[np.arange(len(windows))].length.tolist() == lengths
+
+
 def test_masking_takes_fifteen_percent_with_their_neighbours():
     tokens = np.full((200, 500), 20)
     corrupted, asked = pretraining.mask(tokens, np.random.default_rng(0))

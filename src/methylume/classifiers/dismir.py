@@ -30,7 +30,8 @@ class Network(nn.Module):
     def schedule(self, windows: int, steps: int | None) -> Schedule:
         epoch = min(1 + windows // self.batch, 200)
         steps = steps or min(_MAX_EPOCHS * epoch, _MAX_STEPS)
-        return Schedule(steps, 0.05, decay=0, nesterov=True, validate_every=max(epoch, 10), patience=10)
+        every = max(epoch, 10)
+        return Schedule(steps, 0.05, decay=0, nesterov=True, validate_every=every, patience=10, half_on_cpu=True)
 
     def forward(self, windows: Windows) -> torch.Tensor:
         codes, methylated = (

@@ -1,11 +1,11 @@
 """The count model: a few kinds of molecule in each region, mixed in shares that depend on the class."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
-from scipy import special
+from scipy import sparse, special
 
 from methylume.classifiers import kinds
 from methylume.classifiers.base import Compute, Labelled, TrainingSet
@@ -32,11 +32,14 @@ class Shape:
     noise: float = 0.0
     """How far the patterns start from each other. Without any, a class's kinds stay one pattern."""
     rounds: int = 24
+    local_spread: float = 0.0
+    """The prior standard deviation, in logits, of how far a kind's level in one region lies from its usual one."""
 
 
 SHAPES = (
     Shape("levels", pseudocalls=300, offset_spread=0.4),
     Shape("loose levels", pseudocalls=8, offset_spread=0.6),
+    Shape("one level a class", pseudocalls=1000, offset_spread=0.2, levels=False, rounds=12, local_spread=2),
     Shape("one pattern a class", pseudocalls=2, offset_spread=0.8, levels=False, rounds=12),
     Shape("patterns", pseudocalls=2, offset_spread=0.8, levels=False, noise=0.15, rounds=60),
 )
@@ -115,6 +118,8 @@ def fit(training: TrainingSet, shape: Shape, seed: int) -> Epialleles:
         levels = np.zeros(_KINDS)
         rates = np.random.default_rng(seed).uniform(0.5 - shape.noise, 0.5 + shape.noise, rates.shape)
         start += 9 * (np.arange(training.classes)[:, None] % _KINDS == np.arange(_KINDS) % training.classes)
+    local, region = np.zeros((training.regions, _KINDS)), sites >> 32
+    by_region = sparse.csr_array((np.ones(len(sites)), (region, np.arange(len(sites)))), (len(local), len(sites)))
     shares = _ShareFit(training, pieces, start / start.sum(axis=2, keepdims=True))
     for _ in range(shape.rounds):
         posterior, _ = kinds.kind_likelihoods(
@@ -123,20 +128,32 @@ def fit(training: TrainingSet, shape: Shape, seed: int) -> Epialleles:
         shares.step(posterior)
         counts = kinds.count_calls(posterior, pieces.count, rows, pieces.calls, pieces.offsets, len(sites))
         methylated, total = counts[:, 1], counts[:, 0] + counts[:, 1]
-        expected = special.expit(levels + offsets[:, None])
-        residual, information = methylated - total * expected, total * expected * (1 - expected)
-        precision = shape.offset_spread**-2
-        offsets += np.clip((residual.sum(axis=1) - precision * offsets) / (information.sum(axis=1) + precision), -1, 1)
-        expected = special.expit(levels + offsets[:, None])
+        expected = special.expit(levels + local[region] + offsets[:, None])
+        if shape.local_spread:
+            local += _newton(lambda x: by_region @ x, methylated, total, expected, local, shape.local_spread**-2)
+            expected = special.expit(levels + local[region] + offsets[:, None])
+        offsets += _newton(lambda x: x.sum(axis=1), methylated, total, expected, offsets, shape.offset_spread**-2)
+        expected = special.expit(levels + local[region] + offsets[:, None])
         if shape.levels:
-            step = (methylated - total * expected).sum(axis=0) / ((total * expected * (1 - expected)).sum(axis=0) + 5)
-            levels = np.clip(levels + np.clip(step, -1, 1), -6, 6)
+            levels = np.clip(levels + _newton(lambda x: x.sum(axis=0), methylated, total, expected, 0, 5), -6, 6)
         rates = (methylated + shape.pseudocalls * expected) / (total + shape.pseudocalls)
     # A CpG that training never saw gets its region's mean rates.
     unseen = np.tile(special.expit(levels), (training.regions, 1))
-    np.add.at(unseen, sites >> 32, rates)
-    unseen /= 1 + np.bincount(sites >> 32, minlength=training.regions)[:, None]
+    unseen = (unseen + by_region @ rates) / (1 + by_region.sum(axis=1))[:, None]
     return Epialleles(sites, np.concatenate([rates, unseen]).astype(np.float32), _stored(_purified(shares, training)))
+
+
+def _newton(
+    pool: Callable[[np.ndarray], np.ndarray],
+    methylated: np.ndarray,
+    total: np.ndarray,
+    expected: np.ndarray,
+    current: np.ndarray | float,
+    precision: float,
+) -> np.ndarray:
+    """A step for the logits that `pool` gathers the counts of, under a normal prior around 0."""
+    slope = pool(methylated - total * expected) - precision * current
+    return np.clip(slope / (pool(total * expected * (1 - expected)) + precision), -1, 1)
 
 
 def _purified(fit: _ShareFit, training: TrainingSet) -> np.ndarray:

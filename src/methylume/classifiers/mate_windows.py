@@ -18,6 +18,8 @@ class Cutting(NamedTuple):
     min_calls: int = 1
     only_from: int | None = None
     """If set, a mate gives one window, from this base on. Otherwise a long mate is split into several."""
+    flanks_yield: bool = False
+    """Whether a mate that fits one window only without the base on either side goes without, and is not split."""
 
 
 class Windows(NamedTuple):
@@ -39,6 +41,9 @@ class MateWindows:
         spans = pieces.spans.reshape(-1, 2).astype(np.int64)
         start = np.maximum(spans[:, 0] - 1, low)  # one base more, so that a CpG at the very edge has its 3-mer
         end = np.minimum(spans[:, 1] + 1, low + np.diff(genome.offsets)[region])
+        if cutting.flanks_yield:
+            excess = np.where(end - start <= cutting.width + 2, end - start - cutting.width, 0)
+            start, end = start + (excess == 2), end - (excess > 0)
         if cutting.only_from is not None:
             start += cutting.only_from + 1
             end = np.minimum(end, start + cutting.width)

@@ -49,7 +49,7 @@ def _fit_ours(method: Method, everything: TrainingSet, folds: Sequence[Fold], se
     best: list[Tested] | None = None
     for shape in epialleles.SHAPES:
         trial, gain = run_trial(shape.name, partial(count_model, shape), folds, best, compute, compute.threads)
-        if best is None or gain.convincing:
+        if best is None or gain.preferable:
             best, chosen = trial, shape
     assert best is not None
     base, choices = epialleles.fit(everything, chosen, seed), {"kinds": chosen.name}

@@ -1,6 +1,7 @@
 """MethylBERT's classifier (Jeong et al. 2025): is a read of its region's target?"""
 
 import copy
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -14,6 +15,7 @@ from methylume.learning.loop import Schedule
 TOKENS = 151
 """A start token and 150 more."""
 _FOCAL_ALPHA, _FOCAL_GAMMA = 0.1, 2
+_SMALL_STEPS = 1500
 
 
 class _PackedLinear(nn.Module):
@@ -28,13 +30,15 @@ class _PackedLinear(nn.Module):
 
 
 class Network(nn.Module):
-    cutting = Cutting(width=TOKENS)  # so many bases have 149 3-mers, which leaves room for the end token
+    cutting = Cutting(TOKENS, flanks_yield=True)  # so many bases have 149 3-mers, which leaves room for the end token
     balanced = False
 
     def __init__(self, size: bert.Size, regions: int) -> None:
         super().__init__()
         self.size, self.small, self.batch = size, size.small, 32
         self.encoder = size.encoder()
+        if size.small:  # twice as fast as the fused kernel at this width, in bfloat16
+            self.encoder.set_attn_implementation("eager")
         self.region = nn.Embedding(regions, TOKENS)
         self.dropout = nn.Dropout(self.encoder.config.hidden_dropout_prob)
         self.head = nn.Sequential(
@@ -46,12 +50,10 @@ class Network(nn.Module):
         )
 
     def schedule(self, windows: int, steps: int | None) -> Schedule:
-        """The paper's rate and steps. At its sizes a step takes 256 reads, as eight batches."""
-        steps = steps or 600
-        accumulate = 1 if self.small else 8
-        return Schedule(
-            steps, 4e-4, steps // 10, steps // 5, accumulate=accumulate, validate_every=-(-steps // 20), patience=8
-        )
+        """The paper's rate. At its sizes a step takes 256 reads, as eight batches; small steps are more."""
+        steps = steps or (_SMALL_STEPS if self.small else 600)
+        schedule = Schedule(steps, 4e-4, steps // 10, steps // 5, validate_every=-(-steps // 20), patience=8)
+        return replace(schedule, accumulate=1 if self.small else 8, half_on_cpu=True)
 
     def forward(self, windows: Windows) -> torch.Tensor:
         """The log-odds of the target."""

@@ -86,7 +86,8 @@ class SequenceClassifier:
             f"bases.{k}": v for k, v in self.genome._asdict().items()
         }
         size = np.array(getattr(self.network, "size", ()), dtype=np.int64)
-        return arrays | {"size": size} | devices.weights_of(self.network)
+        flanks_yield = np.array([self.network.cutting.flanks_yield])
+        return arrays | {"size": size, "flanks_yield": flanks_yield} | devices.weights_of(self.network)
 
     @classmethod
     def restore(cls, sites: np.ndarray, arrays: dict[str, np.ndarray]) -> "SequenceClassifier":
@@ -97,6 +98,8 @@ class SequenceClassifier:
                 network: Any = methylbert.Network(bert.Size(*arrays["size"].tolist()), len(arrays["target"]))
             else:
                 network = dismir.Network()
+        # A network must go on reading the windows that it learned from. Models of 0.1.0 do not store this.
+        network.cutting = network.cutting._replace(flanks_yield=bool(arrays.get("flanks_yield", False)))
         genome = RegionBases(*(arrays[f"bases.{name}"] for name in RegionBases._fields))
         return cls(devices.with_weights(network, arrays), genome, sites, *(arrays[name] for name in _ARRAYS))
 

@@ -44,11 +44,17 @@ class Gain(NamedTuple):
     error: float
     in_calls: float
     """The rise in the log-likelihood of the calls themselves."""
+    in_calls_error: float
 
     @property
     def convincing(self) -> bool:
         """A variant that tells classes apart better while predicting their calls worse has learned their coverage."""
         return self.mean > max(self.error, _MIN_GAIN) and self.in_calls > 0
+
+    @property
+    def preferable(self) -> bool:
+        """Between count models, which cost alike, clearly better predictions of the calls back up a doubtful gain."""
+        return self.convincing or (self.mean > _MIN_GAIN and self.in_calls > 2 * self.in_calls_error)
 
 
 @dataclass(frozen=True)
@@ -125,14 +131,14 @@ def run_trial(
     at_once: int,
 ) -> tuple[list[Tested], Gain]:
     """Fit and test each fold. A variant that is not gaining on its `rival` is given up early."""
-    trial, gain = [], Gain(0.0, 0.0, 0.0)
+    trial, gain = [], Gain(0.0, 0.0, 0.0, 0.0)
     results = ordered_map(lambda index: _test(fit(index), folds[index], compute), range(len(folds)), at_once)
     for tested in track(results, f"validating {name}", len(folds)):
         trial.append(tested)
         if rival:
             ours, theirs = _pooled(trial), _pooled(rival[: len(trial)])
             classes, calls = (_mean(ours, ours[name] - theirs[name]) for name in ("log_probability", "log_likelihood"))
-            gain = Gain(classes[0], classes[1], calls[0])
+            gain = Gain(*classes[:2], *calls[:2])
             if min(gain.mean, gain.in_calls) <= 0 and (ours["count"].sum() >= _ENOUGH_TO_GIVE_UP or len(trial) > 2):
                 break
     return trial, gain

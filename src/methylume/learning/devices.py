@@ -34,13 +34,11 @@ def has_bfloat16(device: torch.device) -> bool:
     return device.type == "cpu" and torch.backends.mkldnn.is_available() and torch.cpu._is_avx512_bf16_supported()
 
 
-def mixed_precision(device: torch.device) -> torch.autocast:
-    """Half precision on a GPU."""
-    return (
-        torch.autocast("cuda", torch.bfloat16 if has_bfloat16(device) else torch.float16)
-        if device.type == "cuda"
-        else torch.autocast("cpu", enabled=False)
-    )
+def mixed_precision(device: torch.device, on_cpu: bool = False) -> torch.autocast:
+    """Half precision on a GPU, and if asked on a CPU that has bfloat16."""
+    if device.type == "cuda":
+        return torch.autocast("cuda", torch.bfloat16 if has_bfloat16(device) else torch.float16)
+    return torch.autocast("cpu", torch.bfloat16, enabled=on_cpu and has_bfloat16(device))
 
 
 def gradient_scaler(device: torch.device) -> torch.amp.GradScaler:

@@ -37,6 +37,8 @@ class Schedule:
     patience: int = 5
     """Stop after this many validations in a row without a gain of `min_gain`."""
     min_gain: float = 0.0
+    half_on_cpu: bool = False
+    """Whether to train in bfloat16 on a CPU that has it, which pays for networks of large matrices."""
 
     def rate(self, step: int) -> float:
         if self.decay is None:
@@ -122,7 +124,7 @@ def fit(
             network.train()
             state.optimiser.zero_grad()
             for batch in islice(batches, schedule.accumulate):
-                with devices.mixed_precision(device):
+                with devices.mixed_precision(device, schedule.half_on_cpu):
                     losses.append((value := loss(batch)).detach())
                 scaler.scale(value / schedule.accumulate).backward()
             devices.average([weight.grad for weight in network.parameters() if weight.grad is not None])
@@ -134,7 +136,7 @@ def fit(
         if step % schedule.validate_every and step < schedule.steps:
             continue
         network.eval()
-        with torch.no_grad(), devices.mixed_precision(device):
+        with torch.no_grad(), devices.mixed_precision(device, schedule.half_on_cpu):
             devices.average([measured := torch.tensor(validate(), device=device)])  # all must stop together
         if measured < history.best_loss - schedule.min_gain:
             state.best, history.best_step = copy.deepcopy(network.state_dict()), step
