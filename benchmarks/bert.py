@@ -15,7 +15,7 @@ from methylume.classifiers import bert, methylbert, sequence
 from methylume.formats.methylbert import read_references
 from methylume.formats.table import Table
 from methylume.genome.pieces import Pieces
-from methylume.report.plots import COLOURS
+from methylume.reporting.page import COLOURS
 
 
 def package(scratch, seed):

@@ -10,12 +10,13 @@ from matplotlib.figure import Figure
 import methylume
 from methylume import EstimateOptions, NetworkOptions, Reads, Sample
 from methylume.classifiers import bert, methods
-from methylume.classifiers.base import Compute
 from methylume.formats.fasta import Reference
 from methylume.genome.evidence import ErrorRates
 from methylume.genome.pieces import Pieces
+from methylume.parallel import Compute
+from methylume.pipeline.design import Design
 from methylume.pipeline.study import Study
-from methylume.report.plots import COLOURS
+from methylume.reporting.page import COLOURS
 from methylume.simulation.islands import LABELS, Islands, find_islands
 from methylume.simulation.mixtures import draw
 
@@ -49,7 +50,7 @@ def accuracies(seed, alpha=1, length=150, specific=False, coverage=100, names=ME
         )
 
     row = {"optimum": accuracy([drawn.log_likelihood(reads.take(rows)) for reads, (_, rows) in zip(tests, cut)])}
-    study = Study.gather(samples, drawn.regions, None, GENOME, None, None, None, 0, 1)
+    study = Study.gather(Design.of(samples, drawn.regions, None, GENOME, None, None, None, 0, 1))
     for name in names:
         if name == "compact":
             classifier = methylume.train(samples, regions=drawn.regions, threads=1).classifier

@@ -19,6 +19,22 @@ Direction = Literal["both", "balanced", "hyper", "hypo"]
 SiteFormat = Literal[
     "auto", "bismark-cov", "cpg-report", "bedmethyl", "modkit", "bedgraph", "methyldackel", "dss", "methylkit", "beta"
 ]
+SiteMethod = Literal[
+    "context",
+    "unet-attention",
+    "unet-autoencoder",
+    "unet-gan",
+    "cnn-attention",
+    "cnn-autoencoder",
+    "cnn-gan",
+    "ffnn-attention",
+    "ffnn-autoencoder",
+    "ffnn-gan",
+    "resnet-attention",
+    "resnet-autoencoder",
+    "resnet-gan",
+]
+Split = Literal["blocks", "random", "none"]
 RegionFormat = Literal["auto", "bed", "dss", "metilene", "dmrseq", "wgbstools"]
 
 
@@ -128,6 +144,42 @@ class NetworkOptions:
     def __post_init__(self) -> None:
         _require_choices(self)
         _require_within("steps", 1 if self.steps is None else self.steps, 1, 1e8)
+
+
+@dataclass(frozen=True)
+class SiteFilter:
+    """Which rows of site tables are used."""
+
+    min_coverage: int = 10
+    contigs: str = ""
+    """Separated by commas. Empty for all."""
+    site_format: SiteFormat = "auto"
+
+    def __post_init__(self) -> None:
+        _require_choices(self)
+        _require_within("min_coverage", self.min_coverage, 0, 1e9)
+
+
+@dataclass(frozen=True)
+class SiteOptions:
+    """How a predictor of sites is trained. Those from `steps` on are for the UNet paper's methods."""
+
+    window: int = 500
+    split: Split = "blocks"
+    block_size: int = 200_000
+    steps: int | None = None
+    learning_rate: float = 1e-3
+    augment: float = 0.0
+    pretrained: str | None = None
+    motifs: str | None = None
+
+    def __post_init__(self) -> None:
+        _require_choices(self)
+        _require_within("window", self.window, 6, 20_000)
+        _require_within("block_size", self.block_size, 1000, 1e9)
+        _require_within("steps", 1 if self.steps is None else self.steps, 1, 1e8)
+        _require_within("learning_rate", self.learning_rate, 1e-7, 1)
+        _require_within("augment", self.augment, 0, 10)
 
 
 @dataclass(frozen=True)

@@ -4,12 +4,17 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from methylume.errors import UsageError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+
+class Compute(NamedTuple):
+    threads: int = 1
+    device: str | None = None
 
 
 def thread_count(threads: int | None) -> int:

@@ -5,6 +5,7 @@ import sys
 import threading
 import time
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -26,6 +27,17 @@ def track(items: Iterable[Item], doing: str, total: int | None = None) -> Iterat
         if (now := time.monotonic()) - reported > _SECONDS_BETWEEN_LINES:
             reported = now
             log.info("%s: %s after %.0f s", doing, f"{done} of {total}" if total else "still going", now - started)
+
+
+@contextmanager
+def quiet() -> Iterator[None]:
+    """Only errors are shown."""
+    before = log.level
+    log.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        log.setLevel(before)
 
 
 def _with_bar(items: Iterable[Item], doing: str, total: int | None) -> Iterator[Item]:

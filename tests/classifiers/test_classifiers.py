@@ -13,13 +13,14 @@ from scipy import special, stats
 import methylume
 from methylume import Model, Reads, Sample
 from methylume.classifiers import atlas, epialleles, shares
-from methylume.classifiers.base import Compute, Labelled, TrainingSet
+from methylume.classifiers.base import Labelled, TrainingSet
 from methylume.classifiers.compact import Compact
 from methylume.classifiers.compact_network import Network
 from methylume.classifiers.epialleles import Epialleles
 from methylume.genome.evidence import ErrorRates
 from methylume.genome.pieces import Pieces
 from methylume.genome.regions import Regions
+from methylume.parallel import Compute
 from methylume.simulation.patterns import Scenario, parity, parity_log_odds
 from methylume.simulation.population import Population
 

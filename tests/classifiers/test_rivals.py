@@ -19,7 +19,6 @@ from molecules import CPGS, GENOME, reads_of, write_genome
 import methylume
 from methylume import EstimateOptions, MethylumeError, Model, NetworkOptions, Sample
 from methylume.classifiers import bert, methylbert, pretraining
-from methylume.classifiers.base import Compute
 from methylume.classifiers.betabinomial import BetaBinomial
 from methylume.classifiers.hmm import HiddenMarkov
 from methylume.classifiers.mate_windows import Cutting, MateWindows
@@ -29,6 +28,7 @@ from methylume.genome.pieces import Pieces
 from methylume.genome.reads import Bases
 from methylume.genome.regions import Regions
 from methylume.learning import devices, loop
+from methylume.parallel import Compute
 
 WHOLE = Regions(pd.DataFrame({"chrom": ["chr1"], "start": 0, "end": len(GENOME)}))
 TINY = bert.Size(1, 8, 2, 8)

@@ -17,8 +17,10 @@ def test_a_saved_model_gives_the_same_results_and_holds_no_paths_or_names(cohort
     before, after = (methylume.deconvolve(sample, model=model) for model in (cohort.model, tmp_path / "model"))
     pd.testing.assert_frame_equal(before.fractions, after.fractions)
     assert sorted(path.name for path in study.model.iterdir()) == [
+        "methylume_mqc.json",
         "model.json",
         "regions.parquet",
+        "report.html",
         "weights.safetensors",
     ]
     assert not any(

@@ -11,11 +11,7 @@ from methylume.genome.bases import RegionBases
 from methylume.genome.evidence import ErrorRates, Evidence
 from methylume.genome.pieces import Pieces
 from methylume.genome.profiles import Profiles
-
-
-class Compute(NamedTuple):
-    threads: int = 1
-    device: str | None = None
+from methylume.parallel import Compute
 
 
 class Labelled(NamedTuple):

@@ -1,24 +1,22 @@
 """MethylBERT's encoder: its tokens, its sizes, and checkpoints in the Hugging Face layout."""
 
 import json
-import pickle
-import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from safetensors import SafetensorError
-from safetensors.torch import load_file, save_file
+from safetensors.torch import save_file
 from transformers import BertConfig, BertModel
 
 from methylume.errors import MethylumeError
 from methylume.genome import bases
+from methylume.learning import pretrained
+from methylume.learning.pretrained import CONFIG, WEIGHTS
 from methylume.options import Preset
 
 PAD, UNKNOWN, END, START, MASK, FIRST_3MER = range(6)
 VOCABULARY = FIRST_3MER + 64
-CONFIG, WEIGHTS = "config.json", "model.safetensors"
 _MAX_WEIGHTS = 2e9
 
 
@@ -76,60 +74,14 @@ def save_pretrained(encoder: BertModel, size: Size, about: dict[str, Any], folde
 
 
 def load_pretrained(name: str) -> tuple[Size, dict[str, torch.Tensor]]:
-    """An encoder's size and weights, from a folder or the Hugging Face hub. Only numbers are read, never code."""
-    folder = _folder(name)
-    try:
-        config = json.loads((folder / CONFIG).read_text(encoding="utf-8"))
-        size = Size(*(int(config[field]) for field in Size._fields))
-        if (folder / WEIGHTS).exists():
-            stored = load_file(folder / WEIGHTS)
-        else:
-            stored = torch.load(folder / "pytorch_model.bin", map_location="cpu", weights_only=True)
-        if not 0 < 12 * size.num_hidden_layers * size.hidden_size**2 < _MAX_WEIGHTS:
-            raise ValueError("its size is out of range")
-        with torch.device("meta"):
-            wanted = size.encoder().state_dict()
-        weights = {key.removeprefix("bert."): value for key, value in stored.items()}
-    except (
-        OSError,
-        ValueError,
-        KeyError,
-        TypeError,
-        AttributeError,
-        RuntimeError,
-        SafetensorError,
-        pickle.UnpicklingError,
-    ) as error:
-        raise MethylumeError(
-            f"{name} is not a BERT checkpoint that can be read safely: it needs {CONFIG}, and {WEIGHTS} or a "
-            "pytorch_model.bin of plain tensors."
-        ) from error
-    for key, value in wanted.items():
-        if key not in weights or weights[key].shape != value.shape:
-            found = f"has the shape {list(weights[key].shape)}" if key in weights else "is missing"
-            raise MethylumeError(
-                f"{name} is not a MethylBERT checkpoint: {key} {found}, and should be {list(value.shape)}."
-            )
+    """An encoder's size and weights."""
+    (config, stored), refusal = pretrained.read(name), f"{name} is not a MethylBERT checkpoint"
+    if not all(isinstance(config.get(field), int) and config[field] > 0 for field in Size._fields):
+        raise MethylumeError(f"{refusal}: its {CONFIG} does not give the sizes of a BERT.")
+    size = Size(*(config[field] for field in Size._fields))
+    weights = 12 * size.num_hidden_layers * max(size.hidden_size, 256) ** 2
+    if weights > _MAX_WEIGHTS or size.hidden_size % size.num_attention_heads:
+        raise MethylumeError(f"{refusal}: its size is out of range.")
     if config.get("hidden_act", "gelu") != "gelu":
-        raise MethylumeError(f"{name} is not a MethylBERT checkpoint: its activation is not GELU.")
-    return size, {key: weights[key] for key in wanted}
-
-
-def _folder(name: str) -> Path:
-    if Path(name).is_dir():
-        return Path(name)
-    if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name):
-        raise MethylumeError(f"--pretrained '{name}' is neither a folder nor a Hugging Face name such as owner/model.")
-    from huggingface_hub import snapshot_download
-
-    try:
-        folder = Path(snapshot_download(name, allow_patterns=[CONFIG, WEIGHTS]))
-        return (
-            folder
-            if (folder / WEIGHTS).exists()
-            else Path(snapshot_download(name, allow_patterns=["pytorch_model.bin"]))
-        )
-    except Exception as error:  # the hub's client raises many kinds, from several libraries
-        raise MethylumeError(
-            f"'{name}' is not a folder here, and could not be downloaded from Hugging Face."
-        ) from error
+        raise MethylumeError(f"{refusal}: its activation is not GELU.")
+    return size, pretrained.fitting({key.removeprefix("bert."): v for key, v in stored.items()}, size.encoder, refusal)

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 from scipy import sparse, special
 
-from methylume.classifiers.base import Compute
 from methylume.classifiers.per_region import PerRegion
 from methylume.genome.evidence import ErrorRates, Evidence
 from methylume.genome.pieces import Pieces
+from methylume.parallel import Compute
 
 _MEANS, _SIZES = special.expit(np.linspace(-4.5, 4.5, 46)), np.geomspace(0.1, 200, 24)
 _GRID = np.stack([np.outer(_MEANS, _SIZES).ravel(), np.outer(1 - _MEANS, _SIZES).ravel()], axis=1)

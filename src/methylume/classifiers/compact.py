@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from methylume.classifiers import kinds
-from methylume.classifiers.base import Compute, Labelled, TrainingSet
+from methylume.classifiers.base import Labelled, TrainingSet
 from methylume.classifiers.compact_network import GAPS, WINDOW, Network, Tokens, log_likelihood_change
 from methylume.classifiers.epialleles import Epialleles
 from methylume.genome import ragged
@@ -16,7 +16,7 @@ from methylume.genome.evidence import ErrorRates, Evidence
 from methylume.genome.pieces import Pieces
 from methylume.jit import kernel
 from methylume.learning import batches, devices, loop
-from methylume.parallel import ordered_map
+from methylume.parallel import Compute, ordered_map
 from methylume.progress import track
 
 _PIECES_A_JOB = 20_000
@@ -106,8 +106,13 @@ def _tables(base: Epialleles, errors: ErrorRates) -> tuple[np.ndarray, np.ndarra
     return kinds.with_errors(base.rates, errors), np.ascontiguousarray(base.shares.transpose(0, 2, 1))
 
 
-def fit(training: TrainingSet, base: Epialleles, seed: int, compute: Compute) -> Compact | Epialleles:
-    """`base` with a correction, or `base` itself if no correction predicted the calls of other fragments better."""
+def fit(
+    training: TrainingSet, base: Epialleles, seed: int, compute: Compute, histories: list[loop.History]
+) -> Compact | Epialleles:
+    """`base` with a correction, or `base` itself if no correction predicted the calls of other fragments better.
+
+    The course of training is added to `histories`.
+    """
     rng = np.random.default_rng(seed)
     pieces = training.pieces()
     kept, validating = batches.draw_molecules(pieces.count, _MAX_TRAINING_PIECES, _MAX_VALIDATION_PIECES, rng)
@@ -142,6 +147,7 @@ def fit(training: TrainingSet, base: Epialleles, seed: int, compute: Compute) ->
             lambda: sum(loss(part).item() * len(part) for part in parts) / len(held),
             _SCHEDULE,
         )
+    histories.append(history)
     return Compact(base, network) if history.best_step else base
 
 

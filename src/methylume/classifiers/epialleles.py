@@ -8,10 +8,11 @@ import pandas as pd
 from scipy import sparse, special
 
 from methylume.classifiers import kinds
-from methylume.classifiers.base import Compute, Labelled, TrainingSet
+from methylume.classifiers.base import Labelled, TrainingSet
 from methylume.classifiers.shares import SharePrior, donor_discount
 from methylume.genome.evidence import ErrorRates, Evidence
 from methylume.genome.pieces import Pieces
+from methylume.parallel import Compute
 
 _KINDS = 8
 _LEARN_EVERY = 4

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from methylume.classifiers.base import Compute
 from methylume.classifiers.per_region import PerRegion
 from methylume.genome.evidence import ErrorRates, Evidence
 from methylume.genome.pieces import Pieces
 from methylume.jit import kernel
+from methylume.parallel import Compute
 
 _START = np.array([0.5, 0.2, 0.8, 0.2, 0.8])
 """The chance of state 1 at first, after state 0 and after state 1; then that of methylation in state 0 and 1."""

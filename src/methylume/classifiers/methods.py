@@ -1,19 +1,21 @@
 """The methods by name: fitting one, with its choices made by cross-validation, and restoring one."""
 
 from collections.abc import Sequence
+from dataclasses import asdict
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from methylume.classifiers import cancerdetector, epialleles
-from methylume.classifiers.base import Classifier, Compute, TrainingSet
+from methylume.classifiers.base import Classifier, TrainingSet
 from methylume.classifiers.betabinomial import BetaBinomial
 from methylume.classifiers.epialleles import Epialleles, Shape
 from methylume.classifiers.hmm import HiddenMarkov
 from methylume.classifiers.per_region import PerRegion
 from methylume.classifiers.validation import Fold, Tested, run_trial
 from methylume.options import SEQUENCE_METHODS, Method, NetworkOptions
+from methylume.parallel import Compute
 
 _PER_REGION: dict[str, type[PerRegion]] = {"hmm": HiddenMarkov, "betabinomial": BetaBinomial}
 
@@ -47,30 +49,35 @@ def _fit_ours(method: Method, everything: TrainingSet, folds: Sequence[Fold], se
         return epialleles.fit(folds[index].training, shape, seed)
 
     best: list[Tested] | None = None
+    variants = []
     for shape in epialleles.SHAPES:
         trial, gain = run_trial(shape.name, partial(count_model, shape), folds, best, compute, compute.threads)
+        variants += [(shape.name, gain.mean, gain.error, gain.preferable)] if best else []
         if best is None or gain.preferable:
             best, chosen = trial, shape
     assert best is not None
-    base, choices = epialleles.fit(everything, chosen, seed), {"kinds": chosen.name}
+    base, choices = epialleles.fit(everything, chosen, seed), {"kinds": chosen.name, "variants": variants}
     if method == "epialleles":
         return Fitted(base, best, choices)
 
     from methylume.classifiers import compact  # torch is slow to import
 
     bases: list[Any] = [tested.classifier for tested in best]
+    histories: list[Any] = []
     trial, gain = run_trial(
         "the Transformer",
-        lambda index: compact.fit(folds[index].training, bases[index], seed, compute),
+        lambda index: compact.fit(folds[index].training, bases[index], seed, compute, histories),
         folds,
         best,
         compute,
         1,
     )
-    classifier = compact.fit(everything, base, seed, compute) if gain.convincing else base
+    classifier = compact.fit(everything, base, seed, compute, histories) if gain.convincing else base
     kept = classifier is not base
     transformer = {"gain": gain.mean, "standard_error": gain.error, "kept": kept}
-    return Fitted(classifier, trial if kept else best, choices | {"transformer": transformer})
+    variants.append(("the Transformer", gain.mean, gain.error, kept))
+    history = asdict(histories[0]) if histories else None
+    return Fitted(classifier, trial if kept else best, {**choices, "transformer": transformer, "history": history})
 
 
 def restore(method: str, sites: np.ndarray, arrays: dict[str, np.ndarray]) -> Classifier:

@@ -7,9 +7,10 @@ from typing import Self
 
 import numpy as np
 
-from methylume.classifiers.base import Compute, Labelled, TrainingSet
+from methylume.classifiers.base import Labelled, TrainingSet
 from methylume.genome.evidence import ErrorRates, Evidence
 from methylume.genome.pieces import Pieces
+from methylume.parallel import Compute
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,8 +11,8 @@ from torch.nn import functional
 from transformers import BertForMaskedLM
 
 from methylume.classifiers import bert
-from methylume.classifiers.base import Compute
 from methylume.learning import batches, devices, loop
+from methylume.parallel import Compute
 
 SEGMENT = 510
 _SELECTED = 0.15

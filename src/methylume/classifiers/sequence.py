@@ -13,7 +13,7 @@ from scipy import optimize, special
 from torch.nn import functional
 
 from methylume.classifiers import dismir
-from methylume.classifiers.base import Compute, Labelled, TrainingSet
+from methylume.classifiers.base import Labelled, TrainingSet
 from methylume.classifiers.mate_windows import MateWindows
 from methylume.errors import MethylumeError, UsageError
 from methylume.genome.bases import RegionBases
@@ -21,6 +21,7 @@ from methylume.genome.evidence import ErrorRates, Evidence
 from methylume.genome.pieces import Pieces
 from methylume.learning import batches, devices, loop
 from methylume.options import NetworkOptions
+from methylume.parallel import Compute
 from methylume.progress import track
 
 if TYPE_CHECKING:

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 from scipy import sparse, special
 
-from methylume.classifiers.base import Classifier, Compute, Labelled, TrainingSet
+from methylume.classifiers.base import Classifier, Labelled, TrainingSet
 from methylume.genome.evidence import ErrorRates, Evidence
 from methylume.learning import metrics
-from methylume.parallel import ordered_map
+from methylume.parallel import Compute, ordered_map
 from methylume.progress import track
 
 _MIN_GAIN, _MIN_LEAD = 1e-3, 0.01
@@ -157,6 +157,16 @@ def summarise(trial: Sequence[Tested]) -> Validation:
         log_loss=-_mean(rows, rows["log_probability"])[0],
         signal=_has_signal(rows.dropna()),
     )
+
+
+def reliability(trial: Sequence[Tested]) -> dict[str, list[float]]:
+    """Of every class's probability for the held-out fragments."""
+    if not trial:
+        return {"said": [], "found": []}
+    probability, rows = np.concatenate([tested.some_probabilities for tested in trial]), _pooled(trial).query("some")
+    label, classes = rows["label"].to_numpy(), probability.shape[1]
+    weight = np.repeat(metrics.balanced(label, rows["count"].to_numpy()), classes)
+    return metrics.reliability(probability.ravel(), (label[:, None] == np.arange(classes)).ravel(), weight)
 
 
 def _has_signal(rows: pd.DataFrame) -> bool:

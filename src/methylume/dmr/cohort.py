@@ -1,8 +1,9 @@
 """A cohort's site counts, parked on disk so that only one contig at a time need be in memory."""
 
 import hashlib
+import json
 import threading
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from itertools import count
 from pathlib import Path
 
@@ -13,13 +14,17 @@ from methylume.genome import contigs, ragged
 from methylume.genome.sites import SiteCounts, pair_strands
 from methylume.jit import kernel
 
+Key = tuple[int, int | None]
+"""A sample, and the fold whose fragments it is without."""
+_INDEX = "index.json"
+
 
 class Cohort:
     def __init__(self, folder: Path) -> None:
         self._folder, self._numbers, self._lock = folder, count(), threading.Lock()
-        self._stored: dict[Hashable, tuple[Path, dict[str, tuple[str, int, int]]]] = {}
+        self._stored: dict[Key, tuple[Path, dict[str, tuple[str, int, int]]]] = {}
 
-    def add(self, key: Hashable, counts: SiteCounts) -> None:
+    def add(self, key: Key, counts: SiteCounts) -> None:
         with self._lock:
             path = self._folder / str(next(self._numbers))
         places = {}
@@ -30,7 +35,16 @@ class Cohort:
                     file.write(np.ascontiguousarray(column).data)
         self._stored[key] = path, places
 
-    def contigs(self, groups: Sequence[Sequence[Hashable]]) -> list[str]:
+    def keep(self) -> None:
+        """Let another process `include` this folder, which holds one sample."""
+        index = [(fold, path.name, places) for (_, fold), (path, places) in self._stored.items()]
+        (self._folder / _INDEX).write_text(json.dumps(index))
+
+    def include(self, sample: int, folder: Path) -> None:
+        for fold, name, places in json.loads((folder / _INDEX).read_text()):
+            self._stored[sample, fold] = folder / name, places
+
+    def contigs(self, groups: Sequence[Sequence[Key]]) -> list[str]:
         """The contigs that every group covers."""
         names = contigs.union(
             (name for name, _, _ in self._stored[key][1].values()) for group in groups for key in group
@@ -45,12 +59,12 @@ class Cohort:
         """A file for what one pass over a contig leaves for the next."""
         return self._folder / f"{hashlib.sha256(contig.encode()).hexdigest()}.npy"
 
-    def _column(self, key: Hashable, contig: str, column: int) -> np.ndarray:
+    def _column(self, key: Key, contig: str, column: int) -> np.ndarray:
         path, places = self._stored[key]
         _, offset, rows = places.get(contigs.canonical(contig), ("", 0, 0))
         return np.fromfile(path, np.float32 if column else np.int32, rows, offset=offset + 4 * rows * column)
 
-    def positions(self, keys: Sequence[Hashable], contig: str) -> np.ndarray:
+    def positions(self, keys: Sequence[Key], contig: str) -> np.ndarray:
         """Every CpG that any of the samples covers. One that a sample has only at its G is still one CpG."""
         known = self._column(keys[0], contig, 0)
         for key in keys[1:]:
@@ -58,7 +72,7 @@ class Cohort:
                 known = _distinct(np.sort(np.concatenate([known, more]), kind="stable"))
         return _distinct(pair_strands(known)).astype(np.int32)
 
-    def counts(self, keys: Sequence[Hashable], contig: str, position: np.ndarray) -> Counts:
+    def counts(self, keys: Sequence[Key], contig: str, position: np.ndarray) -> Counts:
         counts = np.zeros((2, len(position), len(keys)), dtype=np.float32)
         for replicate, key in enumerate(keys):
             _place(position, *(self._column(key, contig, column) for column in range(3)), counts, replicate)

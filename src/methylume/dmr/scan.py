@@ -1,12 +1,12 @@
 """Each class's mean and variance at every site of a genome, contig by contig."""
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from methylume.dmr import wald
-from methylume.dmr.cohort import Cohort
+from methylume.dmr.cohort import Cohort, Key
 from methylume.parallel import ordered_map
 from methylume.progress import track
 
@@ -29,7 +29,7 @@ class _Survey(NamedTuple):
 
 def scan(
     cohort: Cohort,
-    groups: Sequence[Sequence[Hashable]],
+    groups: Sequence[Sequence[Key]],
     names: list[str],
     span: int,
     threads: int,

@@ -45,7 +45,7 @@ class Reference:
         self.contigs = tuple(self.lengths)
         self._lock = threading.Lock()
         self._whole: dict[int, np.ndarray] = {}
-        self.cpgs = lru_cache(maxsize=None)(self._find_cpgs)
+        self.cpgs = lru_cache(maxsize=None)(self.find_cpgs)
 
     @classmethod
     def of(cls, reference: "StrPath | Reference | None") -> "Reference | None":
@@ -92,7 +92,10 @@ class Reference:
         order = np.argsort(firsts, kind="stable")
         reach = np.maximum.accumulate(contigs.pack(contig, end)[order])
         opens = np.append(True, firsts[order][1:] > reach[:-1] + 2000)
-        stretch_contig, stretch_start = contigs.unpack(firsts[order][opens])
+        stretch_contig, stretch_start = (
+            contig[order][opens],
+            start[order][opens].astype(np.int64),
+        )  # which may be below 0
         _, stretch_end = contigs.unpack(reach[np.append(opens[1:], True)])
         # An unsorted file asks for thousands of places in every batch, which only memory serves fast enough.
         scattered = len(stretch_start) > 1000 and np.mean(firsts[1:] < firsts[:-1]) > 0.1
@@ -111,13 +114,11 @@ class Reference:
             self._whole[contig] = self.fetch(contig, 0, length)
         return self._whole[contig][start:end]
 
-    def _find_cpgs(self, contig: int) -> np.ndarray:
-        """The position of every CpG on a contig. Called through `cpgs`, which remembers."""
-        step = 1 << 23
-        length = self.lengths[self.contigs[contig]]
+    def find_cpgs(self, contig: int, start: int = 0, end: int = contigs.MAX_POSITION) -> np.ndarray:
+        """The position of every CpG on a contig, or a part of it. `cpgs` remembers them."""
+        step, end = 1 << 23, min(end, self.lengths[self.contigs[contig]])
         found = [
-            start + _cpgs_in(self.fetch(contig, start, min(start + step, length) + 1))
-            for start in range(0, length, step)
+            first + _cpgs_in(self.fetch(contig, first, min(first + step, end) + 1)) for first in range(start, end, step)
         ]
         return np.concatenate([np.zeros(0, np.int64), *found]).astype(np.int32)
 

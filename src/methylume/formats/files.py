@@ -1,10 +1,12 @@
 """Opening inputs, and writing outputs so that nothing half-written looks finished."""
 
+import errno
+import fcntl
 import os
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, cast
 
@@ -12,10 +14,12 @@ from isal import igzip, isal_zlib
 
 from methylume.errors import MethylumeError, UsageError, suggestion
 from methylume.options import StrPath
+from methylume.progress import log
 
 InflateError = cast(type[Exception], isal_zlib.error)
 GZIP = b"\x1f\x8b"
 _BGZF_END = bytes.fromhex("1f8b08040000000000ff0600424302001b0003000000000000000000")
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _FORMAT_SUFFIXES = {
     *(".gz", ".bgz", ".bam", ".cram", ".sam", ".pat", ".epiread", ".parquet", ".reads"),
     *(".csv", ".tsv", ".txt", ".cov", ".bed", ".bedgraph", ".bedmethyl", ".beta"),
@@ -78,11 +82,11 @@ def check_output_folder(folder: StrPath | None) -> None:
             raise MethylumeError(f"cannot write in {folder}: {nearest} is not a writable folder.")
 
 
-def check_fresh_folder(folder: StrPath, own_file: str) -> None:
-    """For commands that write a `samples.tsv`, which in a folder that they did not make would be a user's own."""
+def check_fresh_folder(folder: StrPath | None, own_file: str, common_file: str = "samples.tsv") -> None:
+    """For commands that write a file of a common name, which in a folder that they did not make would be a user's."""
     check_output_folder(folder)
-    if (Path(folder) / "samples.tsv").exists() and not (Path(folder) / own_file).exists():
-        raise UsageError(f"{folder} holds a samples.tsv, which would be overwritten. Choose a new folder.")
+    if folder is not None and (Path(folder) / common_file).exists() and not (Path(folder) / own_file).exists():
+        raise UsageError(f"{folder} holds a {common_file}, which would be overwritten. Choose a new folder.")
 
 
 def check_output(out: StrPath | None, inputs: Iterable[object]) -> None:
@@ -96,6 +100,29 @@ def check_output(out: StrPath | None, inputs: Iterable[object]) -> None:
                 raise UsageError(f"the output {out} is also an input. Choose another name.")
 
 
+def check_outputs(folder: StrPath | None, names: Iterable[str], inputs: Sequence[object]) -> None:
+    """`check_output` for the files that a command writes in `folder`."""
+    for name in () if folder is None else names:
+        check_output(Path(str(folder)) / name, inputs)
+
+
+@contextmanager
+def locked(folder: Path, waiting: str = "") -> Iterator[int]:
+    """Take turns with other processes in a folder, saying `waiting` if one is there. Gives the lock's handle."""
+    handle = os.open(folder, os.O_RDONLY)
+    try:
+        with suppress(OSError):  # some network file systems have no locks
+            try:
+                fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                if waiting:
+                    log.info("%s", waiting)
+                fcntl.flock(handle, fcntl.LOCK_EX)
+        yield handle
+    finally:
+        os.close(handle)
+
+
 @contextmanager
 def _staging(folder: Path, path: Path) -> Iterator[Path]:
     try:
@@ -105,6 +132,10 @@ def _staging(folder: Path, path: Path) -> Iterator[Path]:
         raise MethylumeError(f"cannot write {path}: {error.strerror}.") from error
     try:
         yield staging
+    except OSError as error:
+        if error.errno in _NO_ROOM and ".methylume-partial-" not in str(folder):  # the outermost knows the real name
+            raise MethylumeError(f"cannot write {path}: {os.strerror(error.errno)}. It is left as it was.") from error
+        raise
     finally:
         shutil.rmtree(staging, ignore_errors=True)
 
@@ -119,17 +150,23 @@ def new_file(path: StrPath) -> Iterator[Path]:
 
 
 @contextmanager
-def new_files(folder: StrPath) -> Iterator[Path]:
-    """A folder to write in, whose files move into `folder` only if the block ends well. Other files there stay."""
+def new_files(folder: StrPath, outdated: Iterable[str] = ()) -> Iterator[Path]:
+    """A folder to write in, whose files move into `folder` only if the block ends well.
+
+    Other files there stay, but for the `outdated`: outputs that an earlier run may have made and this one need not.
+    """
     folder = Path(folder).resolve()
     with _staging(folder if folder.exists() else folder.parent, folder) as staging:
-        made = staging / "new"
-        made.mkdir()
+        (made := staging / "new").mkdir()
         yield made
-        if folder.exists():
+        with suppress(OSError):
+            if not folder.exists():
+                made.rename(folder)  # fails if another run has just made it
+                return
+        with locked(folder):
+            for name in {*outdated} - {file.name for file in made.iterdir()}:
+                (folder / name).unlink(missing_ok=True)
             for file in sorted(made.iterdir()):
                 if file.is_dir() and (folder / file.name).is_dir():
                     (folder / file.name).rename(staging / file.name)
                 file.replace(folder / file.name)
-        else:
-            made.rename(folder)

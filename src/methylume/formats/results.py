@@ -1,7 +1,10 @@
 """Tables of results."""
 
+import csv
 import json
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +18,8 @@ from methylume.formats import files
 from methylume.options import StrPath
 
 _ROWS_AT_ONCE = 500_000
+_BREAKS = r"[\t\r\n]"
+_FORMULA = '[=+@"-].'
 
 
 def write_table(parts: Iterable[pd.DataFrame], path: StrPath, header: bool = True) -> None:
@@ -22,7 +27,10 @@ def write_table(parts: Iterable[pd.DataFrame], path: StrPath, header: bool = Tru
     tables = (pa.Table.from_pandas(part, preserve_index=False) for part in parts)
     with files.new_file(path) as temporary:
         if temporary.suffix.lower() == ".parquet":
-            parquet.write_table(pa.concat_tables(tables), temporary, compression="zstd")
+            first = next(tables)
+            with parquet.ParquetWriter(temporary, first.schema, compression="zstd") as writer:
+                for table in chain([first], tables):
+                    writer.write_table(table)
             return
         with igzip.open(temporary, "wb") if temporary.suffix.lower() == ".gz" else temporary.open("wb") as file:
             for table in tables:
@@ -54,10 +62,23 @@ def _as_text(column: pa.Array) -> pa.Array:
         )
     if not (pa.types.is_string(column.type) or pa.types.is_large_string(column.type)):
         return column
-    if not pc.any(pc.match_substring_regex(column, r'^[=+@"-].|[\t\r\n]')).as_py():
+    if not pc.any(pc.match_substring_regex(column, f"^{_FORMULA}|{_BREAKS}")).as_py():
         return column
-    return pc.replace_substring_regex(pc.replace_substring_regex(column, r"[\t\r\n]", " "), r'^([=+@"-].)', r"'\1")
+    return pc.replace_substring_regex(pc.replace_substring_regex(column, _BREAKS, " "), f"^({_FORMULA})", r"'\1")
 
 
-def write_json(content: Any, path: Path) -> None:
-    path.write_text(json.dumps(content, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
+def one_line(text: str) -> str:
+    """As a table holds it."""
+    return re.sub(_BREAKS, " ", text)
+
+
+def read_table(path: Path, text: Sequence[str]) -> pd.DataFrame:
+    """A table that `write_table` wrote, with its `text` columns as they were given."""
+    table = pd.read_csv(
+        path, sep="\t", dtype=dict.fromkeys(text, str), keep_default_na=False, na_values=[""], quoting=csv.QUOTE_NONE
+    )
+    return table.assign(**{name: table[name].str.replace(f"^'({_FORMULA})", r"\1", regex=True) for name in text})
+
+
+def write_json(content: Any, path: Path, indent: int | None = 2) -> None:
+    path.write_text(json.dumps(content, indent=indent, ensure_ascii=False) + "\n", encoding="utf-8")

@@ -19,7 +19,7 @@ from methylume.genome.reads import Reads
 from methylume.options import ReadOptions, StrPath
 
 MAX_SAMPLES = 100_000
-_NAMES = {
+NAMES = {
     "path": ("path", "file", "filepath", "filename", "bam"),
     "label": ("label", "celltype", "ctype", "class", "group"),
     "sample": ("sample", "sampleid", "samplename", "name"),
@@ -28,7 +28,8 @@ _NAMES = {
     "chemistry": ("chemistry",),
     "trim": ("trim",),
 }
-_HEADER_WORDS = frozenset(_NAMES["path"] + _NAMES["label"][:1])
+NORMAL_NAMES = ("normal", "n", "healthy", "control", "ctrl", "background", "benign")
+_HEADER_WORDS = frozenset(NAMES["path"] + NAMES["label"][:1])
 _CHEMISTRIES = {
     "emseq": "em-seq",
     "5base": "5-base",
@@ -72,7 +73,7 @@ def is_sheet(path: StrPath) -> bool:
     """Whether a file lists files, by its header or by what its first cell names."""
     try:
         table = Table(path, _HEADER_WORDS)
-        return table.find(*_NAMES["path"]) is not None or _resolve(table.head[0][0], table.path.parent).is_file()
+        return table.find(*NAMES["path"]) is not None or _resolve(table.head[0][0], table.path.parent).is_file()
     except (MethylumeError, OSError):
         return False
 
@@ -82,8 +83,8 @@ def read_samples(samples: Samples, labelled: bool) -> list[Sample]:
     if isinstance(samples, pd.DataFrame):
         if "path" not in samples:
             raise UsageError("a table of samples needs a 'path' column.")
-        texts = {name: "str" for name in _NAMES if name in samples and name not in ("path", "purity")}
-        rows = samples.filter(list(_NAMES)).astype(texts).to_dict("records")
+        texts = {name: "str" for name in NAMES if name in samples and name not in ("path", "purity")}
+        rows = samples.filter(list(NAMES)).astype(texts).to_dict("records")
         listed = [Sample(**{name: value for name, value in row.items() if pd.notna(value)}) for row in rows]
     else:
         listed = _read_sheet(samples, labelled) if isinstance(samples, str | os.PathLike) else list(samples)
@@ -115,7 +116,7 @@ def _read_sheet(path: StrPath, labelled: bool) -> list[Sample]:
     for name in cells.keys() & {"donor", "sample", "chemistry", "trim"}:
         cells[name] = ["" if cell.lower() in MISSING else cell for cell in cells[name]]
     for name in cells.keys() & {"label", "donor"}:
-        cells[name] = _one_spelling(cells[name])
+        cells[name] = one_spelling(cells[name])
     for name in cells.keys() & {"chemistry", "trim"}:
         cells[name] = [_CHEMISTRIES.get(cell.lower(), cell.lower()) for cell in cells[name]]
     if "purity" in columns:
@@ -148,10 +149,10 @@ def _columns(table: Table, rows: Rows, labelled: bool) -> dict[str, int]:
                 "those two columns."
             )
         return dict(zip(("path", "label"), range(table.width)))
-    rows.column(*_NAMES["path"])
+    rows.column(*NAMES["path"])
     if labelled:
-        rows.column(*_NAMES["label"])
-    columns = {name: column for name, names in _NAMES.items() if (column := table.find(*names)) is not None}
+        rows.column(*NAMES["label"])
+    columns = {name: column for name, names in NAMES.items() if (column := table.find(*names)) is not None}
     for column, title in enumerate(table.header):
         absent = [name for name in ("donor", "purity", "chemistry") if name not in columns]
         if column not in columns.values() and (meant := suggestion(title.lower(), absent, closeness=0.79)):
@@ -159,7 +160,7 @@ def _columns(table: Table, rows: Rows, labelled: bool) -> dict[str, int]:
     return columns
 
 
-def _one_spelling(cells: list[str]) -> list[str]:
+def one_spelling(cells: list[str]) -> list[str]:
     """`Tumour` and `tumor` are one label, in its commonest spelling."""
 
     def folded(cell: str) -> str:

@@ -74,11 +74,11 @@ def _modkit(rows: Rows) -> _Parsed:
 
 
 def _bedgraph(rows: Rows) -> _Parsed:
-    rows = rows.where(~np.isnan(rows.numbers(3)))
-    level, start = rows.numbers(3), rows.integers(1)
+    known, start = ~np.isnan(level := rows.numbers(3)), rows.integers(1)
+    level = np.where(known, level, 0)
     rows.require((level >= 0) & (level <= 100), 3, "is not a methylation level")
     rows.require(np.isin(rows.integers(2) - start, (1, 2)), 2, "does not end a single CpG")
-    return _Parsed(rows, 0, start, level, np.ones(len(rows)), False)
+    return _Parsed(rows, 0, start, level, known, False)
 
 
 def _dss(rows: Rows) -> _Parsed:
@@ -146,8 +146,10 @@ def is_beta(path: Path) -> bool:
     return path.suffix.lower() == ".beta"  # it is bare bytes, so only its name can tell
 
 
-def read_sites(path: StrPath, reference: StrPath | Reference | None = None, format: SiteFormat = "auto") -> SiteCounts:
-    """One row a covered CpG, with both strands added up."""
+def read_sites(
+    path: StrPath, reference: StrPath | Reference | None = None, format: SiteFormat = "auto", *, listed: bool = False
+) -> SiteCounts:
+    """One row a covered CpG, with both strands added up. `listed` keeps those without reads or sequence too."""
     require_choice("format", format, SiteFormat)
     path, reference = files.existing(path), Reference.of(reference)
     if format == "beta" or is_beta(path):
@@ -169,26 +171,23 @@ def read_sites(path: StrPath, reference: StrPath | Reference | None = None, form
     counts = summed.total()
     if layout == "bedgraph" and len(counts) and (counts.methylated > counts.total).any():
         counts = replace(counts, methylated=counts.methylated / 100)
-    if not (counts.total > 0).all():
+    if not listed and not (counts.total > 0).all():
         counts = counts.take(counts.total > 0)
     if not len(counts):
         raise MethylumeError(f"{path} has no covered CpG.")
     if reference:
         # A 0-based table whose every row is on a G is Bismark's merged layout; in the others that is a shift.
         doubt_bottom = format == "auto" and layout != "methyldackel"
-        counts = _place_on_cpgs(counts, reference, path, placed, doubt_bottom)
+        counts = place_on_cpgs(counts, reference, path, placed, doubt_bottom, listed)
     elif not placed:
         counts = SiteCounts.summed(counts.contigs, pair_strands(counts.sites), counts.methylated, counts.total)
-    if layout == "bedgraph":
-        return SiteCounts(
-            counts.contigs, counts.sites, counts.methylated / counts.total, np.ones_like(counts.total), False
-        )
-    return counts
+    return counts.as_levels() if layout == "bedgraph" else counts
 
 
-def _place_on_cpgs(
-    counts: SiteCounts, reference: Reference, path: Path, placed: bool, doubt_bottom: bool
+def place_on_cpgs(
+    counts: SiteCounts, reference: Reference, path: Path, placed: bool, doubt_bottom: bool, listed: bool
 ) -> SiteCounts:
+    """Move rows on a CpG's G to its C, drop those off the CpGs, and refuse a table that has many such."""
     contig, position = contigs.unpack(counts.sites)
     contig = contigs.match(counts.contigs, reference.contigs)[contig]
     on_c, on_g, known = np.zeros((3, len(counts)), dtype=bool)
@@ -212,9 +211,10 @@ def _place_on_cpgs(
             f"{reference.path}. "
             "If the table holds the bottom strand alone, confirm its layout with --format."
         )
+    kept |= ~known & (contig >= 0) & listed
     if not kept.all():
-        skipped = f"{(~known).sum():,} sites where the FASTA has no sequence and {(known & ~kept).sum():,} off its CpGs"
-        log.info("%s: skipped %s.", path, skipped)
+        skipped = (f"{(side & ~kept).sum():,}" for side in (~known, known))
+        log.info("%s: skipped %s sites where the FASTA has no sequence and %s off its CpGs.", path, *skipped)
     return SiteCounts.summed(counts.contigs, (counts.sites - on_g)[kept], counts.methylated[kept], counts.total[kept])
 
 

@@ -35,7 +35,7 @@ class Regions:
         """Whether the regions can be placed among the CpG numbers of a pat file."""
         return "start_cpg" in self.table
 
-    @property
+    @cached_property
     def names(self) -> pd.Series:
         table = self.table
         places = table["chrom"] + ":" + table["start"].astype(str) + "-" + table["end"].astype(str)

@@ -1,7 +1,7 @@
 """Methylation counted per CpG."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -63,6 +63,15 @@ class SiteCounts:
 
     def take(self, rows: np.ndarray | slice) -> "SiteCounts":
         return SiteCounts(self.contigs, self.sites[rows], self.methylated[rows], self.total[rows], self.counted)
+
+    def as_levels(self) -> "SiteCounts":
+        """For sums of levels, where `total` says how many were added: their means."""
+        levels = self.methylated / np.maximum(self.total, 1)
+        return SiteCounts(self.contigs, self.sites, levels, np.minimum(self.total, 1), counted=False)
+
+    def on(self, names: tuple[str, ...]) -> "SiteCounts":
+        """Numbered and sorted by other contigs, which include all that have sites."""
+        return replace(self.summed(names, self._sites_on(names), self.methylated, self.total), counted=self.counted)
 
     def by_contig(self) -> Iterable[tuple[str, "SiteCounts"]]:
         bounds = np.searchsorted(self.sites, np.arange(len(self.contigs) + 1) << 32)

@@ -7,9 +7,25 @@ def auroc(scores: np.ndarray, positive: np.ndarray, weight: np.ndarray | None = 
     """The chance that a positive outscores a negative, with ties counting half."""
     weight = np.ones(len(scores)) if weight is None else weight
     _, rank = np.unique(scores, return_inverse=True)
-    positives, negatives = np.bincount(rank, weight * positive), np.bincount(rank, weight * ~positive)
-    pairs = positives.sum() * negatives.sum()
-    return float(positives @ (np.cumsum(negatives) - negatives / 2) / pairs) if pairs else np.nan
+    return float(auroc_of_counts(np.bincount(rank, weight * positive), np.bincount(rank, weight * ~positive)))
+
+
+def auroc_of_counts(positives: np.ndarray, negatives: np.ndarray) -> np.ndarray:
+    """From how many of each have each score, rising along the last axis. NaN if a class has none."""
+    won = (positives * (negatives.cumsum(axis=-1) - negatives / 2)).sum(axis=-1)
+    with np.errstate(invalid="ignore"):
+        return won / (positives.sum(axis=-1) * negatives.sum(axis=-1))
+
+
+def reliability(
+    probability: np.ndarray, positive: np.ndarray, weight: np.ndarray | float = 1.0
+) -> dict[str, list[float]]:
+    """In each tenth of the range that has ten rows or more: the mean probability, and the share that is positive."""
+    tenth = np.minimum(10 * probability, 9).astype(int)
+    total, said, found = (
+        np.bincount(tenth, weight * x)[np.bincount(tenth) >= 10] for x in (np.ones(len(tenth)), probability, positive)
+    )
+    return {"said": (said / total).tolist(), "found": (found / total).tolist()}
 
 
 def balanced(labels: np.ndarray, weight: np.ndarray) -> np.ndarray:

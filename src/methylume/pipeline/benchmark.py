@@ -1,9 +1,7 @@
 """`benchmark`: every method on a lab's own references."""
 
-import logging
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, get_args
 
@@ -31,11 +29,12 @@ from methylume.options import (
 )
 from methylume.pipeline.classify import classify
 from methylume.pipeline.deconvolve import deconvolve
+from methylume.pipeline.design import Design
 from methylume.pipeline.model import Model
 from methylume.pipeline.study import Study
 from methylume.pipeline.train import train
-from methylume.progress import log, track
-from methylume.report import plots
+from methylume.progress import log, quiet, track
+from methylume.reporting import comparison
 from methylume.simulation.mixtures import apportion, draw
 
 _FRACTIONS = (0, 0.01, 0.05, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 1)
@@ -74,8 +73,10 @@ def benchmark(
         require_choice("method", method, Method)
     if fragments < 1:
         raise UsageError("a mixture needs at least one fragment.")
-    files.check_output_folder(out)
-    study = Study.gather(samples, regions, None, reference, normal, marker_options, read_options, seed, threads)
+    files.check_outputs(out, ["benchmark.tsv", "mixtures.tsv"], [samples, regions])
+    study = Study.gather(
+        Design.of(samples, regions, None, reference, normal, marker_options, read_options, seed, threads)
+    )
     references, rng = study.references, np.random.default_rng(seed)
     methods = methods or _able(study)
     compute: dict[str, Any] = {"threads": threads, "device": device}
@@ -89,7 +90,7 @@ def benchmark(
             replace(own, path=reads, sample=own.name) for own, reads in zip(references.samples, kept) if len(reads)
         ]
         for method in track(methods, f"fold {fold + 1} of {study.folds.count}", len(methods)):
-            with _quiet():
+            with quiet():  # every fold and method would repeat the same notes
                 started = time.perf_counter()
                 model = train(
                     training,
@@ -130,19 +131,8 @@ def benchmark(
         with files.new_files(out) as made:
             write_table([result.summary], made / "benchmark.tsv")
             write_table([result.mixtures], made / "mixtures.tsv")
-            plots.comparison(result.summary, made / "benchmark.png")
+            comparison.write(made, result.summary, result.mixtures)
     return result
-
-
-@contextmanager
-def _quiet() -> Iterator[None]:
-    """Every fold and method would repeat the same notes."""
-    before = log.level
-    log.setLevel(logging.ERROR)
-    try:
-        yield
-    finally:
-        log.setLevel(before)
 
 
 def _able(study: Study) -> list[Method]:

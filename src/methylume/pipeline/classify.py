@@ -5,7 +5,6 @@ from pathlib import Path
 
 import pandas as pd
 
-from methylume.classifiers.base import Compute
 from methylume.errors import UsageError
 from methylume.formats import files
 from methylume.formats.alignments.tagging import write_tagged
@@ -15,7 +14,7 @@ from methylume.formats.results import write_table
 from methylume.genome.evidence import ErrorRates
 from methylume.genome.reads import Reads
 from methylume.options import ReadOptions, StrPath
-from methylume.parallel import thread_count
+from methylume.parallel import Compute, thread_count
 from methylume.pipeline.model import Model
 from methylume.pipeline.sample_reading import read_for
 from methylume.progress import log

@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from methylume.classifiers.base import Classifier, Compute, Labelled
+from methylume.classifiers.base import Classifier, Labelled
 from methylume.deconvolution.calibration import Calibration, Check
 from methylume.errors import MethylumeError
 from methylume.formats.sheet import Sample
 from methylume.genome.evidence import ErrorRates
 from methylume.genome.pieces import Pieces
 from methylume.genome.reads import Reads
-from methylume.parallel import ordered_map
+from methylume.parallel import Compute, ordered_map
 from methylume.progress import track
 
 _MAX_FOLDS = 10

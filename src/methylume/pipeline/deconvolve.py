@@ -2,61 +2,33 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
-from importlib.metadata import version
-from typing import Any, NamedTuple
+from dataclasses import asdict
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from methylume.classifiers.base import Compute
-from methylume.deconvolution.intervals import Estimate
 from methylume.errors import MethylumeError, UsageError
-from methylume.formats import files, results, sheet
+from methylume.formats import files, sheet
 from methylume.formats.fasta import Reference
 from methylume.formats.region_table import read_atlas
 from methylume.formats.sheet import Sample, Samples
 from methylume.genome.pieces import Pieces
 from methylume.genome.reads import Reads, Source
-from methylume.genome.regions import Regions
-from methylume.learning.metrics import benjamini_hochberg
 from methylume.options import EstimateOptions, ReadOptions, StrPath
-from methylume.parallel import ordered_map, share_threads, thread_count
+from methylume.parallel import Compute, ordered_map, share_threads, thread_count
 from methylume.pipeline.controls import Controls, Panel
-from methylume.pipeline.estimation import Estimated, Estimation
+from methylume.pipeline.estimation import Estimation
 from methylume.pipeline.model import Model
+from methylume.pipeline.outcomes import OUTPUTS, Deconvolution, Outcome
 from methylume.pipeline.references import find_label
+from methylume.pipeline.resume import Finished, fingerprint, of_sample
 from methylume.pipeline.sample_reading import read_for
 from methylume.progress import log, track
+from methylume.reporting import details
+from methylume.reporting.samples import ADDED, DOUBTS, focus_of
 
 Input = StrPath | Reads | Sample
-_DOUBTS = {
-    "no_signal": "the model found no signal in training, so these numbers mean little",
-    "few_regions": "it covers under a quarter of the regions",
-    "poor_fit": "no mixture of the classes explains it. See --controls and --unknown",
-}
-
-
-@dataclass(frozen=True, eq=False)
-class Deconvolution:
-    fractions: pd.DataFrame
-    regions: pd.DataFrame
-    run: dict[str, Any]
-    """The version, the settings, and for each sample how it was read."""
-    failures: dict[str, str]
-    """Why each sample that has no numbers has none."""
-
-    def save(self, folder: StrPath) -> None:
-        with files.new_files(folder) as made:
-            results.write_table([self.fractions], made / "fractions.tsv")
-            results.write_table([self.regions], made / "regions.tsv")
-            results.write_json(self.run, made / "run.json")
-
-
-class _Done(NamedTuple):
-    source: Source
-    fragments: int
-    estimated: Estimated
 
 
 def deconvolve(
@@ -75,57 +47,117 @@ def deconvolve(
     """Estimate fractions for read files, or the files of a sheet, with a trained `model` or a UXM `atlas`.
 
     A sample that cannot be scored gets a status and no numbers. If none can, the first one's error is raised.
+    With `out`, a run that is repeated does only the samples that are missing or have changed.
     """
-    options, reading, cores = options or EstimateOptions(), read_options or ReadOptions(), thread_count(threads)
-    listed = _listed(samples)
-    files.check_output_folder(out)
-    scorer, classes = _scorer(model, atlas, options)
-    estimation, fasta = Estimation(scorer, classes, options, controls is not None), Reference.of(reference)
-    if fasta and scorer.axis != "cpg":
-        fasta.check_markers(scorer.regions, f"the {'atlas' if atlas else 'model'}")
-    labels = [scorer.labels[label] for label in classes]
-    for added in ["background"] * (controls is not None) + ["unknown"] * options.unknown:
-        labels.append(added if added not in labels else f"{added} (added)")
-    if len(labels) < 2:
-        raise UsageError("at least two classes must be left to tell apart.")
-
-    def read(sample: Sample, threads: int) -> tuple[Source, Pieces]:
-        reads, pieces = read_for(scorer, sample.path, fasta, sample.options(reading), threads)
-        return reads.source, pieces
-
-    panel, background = Panel(scorer.classifier, classes, scorer.calibration.keep(classes)), None
-    if controls is not None:
-        healthy = _listed(controls)
-        pieces = list(track(ordered_map(lambda own: read(own, 1)[1], healthy, cores), "reading controls", len(healthy)))
-        background = Controls(healthy, pieces, panel, cores)
-    at_once, each = share_threads(cores, len(listed))
-
-    def attempt(sample: Sample) -> _Done | MethylumeError:
-        try:
-            source, pieces = read(sample, each)
-            estimated = estimation(pieces, background.panel_for(sample) if background else panel, Compute(each, device))
-        except UsageError:
-            raise
-        except MethylumeError as error:
-            return error
-        except OSError as error:
-            return MethylumeError(f"cannot read {sample.path}: {error.strerror}.")
-        return _Done(source, int(pieces.count.sum()), estimated)
-
-    outcomes = list(track(ordered_map(attempt, listed, at_once), "deconvolving", len(listed)))
-    settings = {
-        "method": scorer.method,
-        **asdict(options),
-        "controls": controls is not None,
-        "reading": asdict(reading),
-    }
-    result = _collect(dict(zip((sample.name for sample in listed), outcomes)), labels, scorer.regions, settings)
+    listed, healthy = list_samples(samples), [] if controls is None else list_samples(controls)
+    files.check_outputs(out, OUTPUTS, [*(samples if isinstance(samples, list) else [samples]), controls, atlas])
+    options, compute = options or EstimateOptions(), Compute(thread_count(threads), device)
+    scoring = Scoring(
+        *choose_model(model, atlas, options), healthy, reference, options, read_options or ReadOptions(), compute
+    )
+    outcomes = scoring.outcomes(listed, finished := Finished(out, "deconvolve"))
+    errors = {name: outcome for name, outcome in outcomes.items() if isinstance(outcome, MethylumeError)}
+    for name, error in list(errors.items())[len(errors) == len(outcomes) :]:
+        log.error("%s: %s", name, error)
+    if len(errors) == len(outcomes):
+        raise next(iter(errors.values()))
+    result = scoring.result(outcomes)
     if out is not None:
         result.save(out)
+        finished.forget_others()
     return result
 
 
-def _listed(samples: Input | Sequence[Input] | pd.DataFrame) -> list[Sample]:
+class Scoring:
+    """A model and everything else that is the same for all samples of a run."""
+
+    def __init__(
+        self,
+        model: Model,
+        classes: np.ndarray,
+        controls: Sequence[Sample],
+        reference: StrPath | None,
+        options: EstimateOptions,
+        reading: ReadOptions,
+        compute: Compute,
+    ) -> None:
+        self._model, self._controls, self._reading, self._compute = model, controls, reading, compute
+        self._estimation, self._fasta = Estimation(model, classes, options, bool(controls)), Reference.of(reference)
+        if self._fasta and model.axis != "cpg":
+            self._fasta.check_markers(model.regions, f"the {'atlas' if model.adapt else 'model'}")
+        self._panel = Panel(model.classifier, classes, model.calibration.keep(classes))
+        self._labels = [model.labels[label] for label in classes]
+        for added, wanted in zip(ADDED, (controls, options.unknown)):
+            self._labels += [added if added not in self._labels else f"{added} (added)"] * bool(wanted)
+        if len(self._labels) < 2:
+            raise UsageError("at least two classes must be left to tell apart.")
+        self._settings = {
+            **{"method": model.method, "model": model.digest(), "normal": model.normal, **asdict(options)},
+            **{"controls": bool(controls), "reading": asdict(reading)},
+        }
+        self._inputs = [self._settings, reference and Path(reference), *map(of_sample, controls)]
+
+    def outcomes(self, samples: Sequence[Sample], finished: Finished) -> dict[str, Outcome | MethylumeError]:
+        on_disk = not any(isinstance(sample.path, Reads) for sample in (*samples, *self._controls))
+        shared = fingerprint(*self._inputs)
+        keys = {sample.name: fingerprint(shared, of_sample(sample)) if on_disk else None for sample in samples}
+        outcomes: dict[str, Outcome | MethylumeError] = {
+            name: Outcome.of(work) for name, key in keys.items() if (work := finished.get(key))
+        }
+        if outcomes:
+            log.info("%d of the %d samples are finished already.", len(outcomes), len(samples))
+        missing = [sample for sample in samples if sample.name not in outcomes]
+        at_once, each = share_threads(self._compute.threads, len(missing))
+        background = self._background() if missing and self._controls else None
+
+        def attempt(sample: Sample) -> Outcome | MethylumeError:
+            try:
+                outcome = self._score(sample, background, self._compute._replace(threads=each))
+            except UsageError:
+                raise
+            except MethylumeError as error:
+                return error.with_traceback(None)  # its frames hold the sample's reads
+            except OSError as error:
+                return MethylumeError(f"cannot read {sample.path}: {error.strerror}.")
+            finished.put(keys[sample.name], outcome.as_work())
+            return outcome
+
+        scored = track(ordered_map(attempt, missing, at_once), "deconvolving", len(missing))
+        outcomes |= {sample.name: outcome for outcome, sample in zip(scored, missing)}
+        return {name: outcomes[name] for name in keys}
+
+    def result(self, outcomes: dict[str, Outcome | MethylumeError]) -> Deconvolution:
+        rows = {
+            name: Outcome.failed(own, len(self._labels)) if isinstance(own, MethylumeError) else own
+            for name, own in outcomes.items()
+        }
+        for name, own in rows.items():
+            if (status := own.about["status"]) in DOUBTS:
+                advice = " See --controls and --unknown." * (status == "poor_fit")
+                log.warning("%s: %s: %s.%s", name, status, DOUBTS[status], advice)
+        return Deconvolution(rows, self._labels, self._model.regions, self._settings)
+
+    def _read(self, sample: Sample, threads: int) -> tuple[Source, Pieces]:
+        reads, pieces = read_for(self._model, sample.path, self._fasta, sample.options(self._reading), threads)
+        return reads.source, pieces
+
+    def _background(self) -> Controls:
+        pieces = ordered_map(lambda control: self._read(control, 1)[1], self._controls, self._compute.threads)
+        read = list(track(pieces, "reading controls", len(self._controls)))
+        return Controls(self._controls, read, self._panel, self._compute.threads)
+
+    def _score(self, sample: Sample, background: Controls | None, compute: Compute) -> Outcome:
+        source, pieces = self._read(sample, compute.threads)
+        found = self._estimation(pieces, background.panel_for(sample) if background else self._panel, compute)
+        focus = focus_of(self._labels, self._model.normal)
+        detail = details.of(
+            found.evidence, found.estimate.fraction, found.regions, self._labels, focus, self._model.regions.names
+        )
+        about = {"status": found.status, **source.summary(), "error_rates": found.errors._asdict()}
+        return Outcome(about, found.estimate, found.regions, int(pieces.count.sum()), detail)
+
+
+def list_samples(samples: Input | Sequence[Input] | pd.DataFrame) -> list[Sample]:
     if isinstance(samples, pd.DataFrame):
         return sheet.read_samples(samples, labelled=False)
     listed: list[Sample] = []
@@ -139,7 +171,9 @@ def _listed(samples: Input | Sequence[Input] | pd.DataFrame) -> list[Sample]:
     return sheet.read_samples(listed, labelled=False)
 
 
-def _scorer(model: Model | StrPath | None, atlas: StrPath | None, options: EstimateOptions) -> tuple[Model, np.ndarray]:
+def choose_model(
+    model: Model | StrPath | None, atlas: StrPath | None, options: EstimateOptions
+) -> tuple[Model, np.ndarray]:
     """The model, and which of its classes are wanted."""
 
     def wanted(labels: Sequence[str]) -> np.ndarray:
@@ -156,59 +190,3 @@ def _scorer(model: Model | StrPath | None, atlas: StrPath | None, options: Estim
         raise UsageError("give either --model or --atlas.")
     model = Model.of(model)
     return model, wanted(model.labels)
-
-
-def _collect(
-    outcomes: dict[str, _Done | MethylumeError], labels: list[str], regions: Regions, settings: dict[str, Any]
-) -> Deconvolution:
-    failures = {name: outcome for name, outcome in outcomes.items() if isinstance(outcome, MethylumeError)}
-    if len(failures) == len(outcomes):
-        first, *others = failures.values()
-        for error in others:
-            log.error("%s", error)
-        raise first
-    fractions, by_region = [], []
-    about: dict[str, dict[str, object]] = {}
-    places = regions.table[["chrom", "start", "end"]].assign(region=regions.names)[["region", "chrom", "start", "end"]]
-    places = places.astype({"region": "category", "chrom": "category"})
-    names = pd.CategoricalDtype(list(outcomes))
-    for name, outcome in outcomes.items():
-        if isinstance(outcome, MethylumeError):
-            log.error("%s: %s", name, outcome)
-            nothing = Estimate.bare(np.full(len(labels), np.nan))
-            fractions.append(_fraction_rows(name, labels, nothing, None, None, outcome.status))
-            about[name] = {"status": outcome.status, "error": str(outcome)}
-            continue
-        source, fragments, (estimate, found, status, errors) = outcome
-        if status in _DOUBTS:
-            log.warning("%s: %s: %s.", name, status, _DOUBTS[status])
-        fractions.append(_fraction_rows(name, labels, estimate, fragments, len(found.region), status))
-        rows = places.iloc[np.repeat(found.region, len(labels))].assign(
-            cell_type=pd.Categorical.from_codes(np.tile(np.arange(len(labels)), len(found.region)), labels),
-            **{column: getattr(found, column).ravel() for column in ("fraction", "fisher_information", "methylation")},
-            fragments=np.repeat(found.fragments, len(labels)).astype(np.int64),
-        )
-        rows.insert(0, "sample", pd.Series(name, rows.index, names))
-        by_region.append(rows)
-        about[name] = {"status": status, **source.summary(), "error_rates": errors._asdict()}
-    run = {"version": version("methylume"), "settings": settings, "samples": about}
-    overall, local = (pd.concat(parts, ignore_index=True) for parts in (fractions, by_region))
-    return Deconvolution(overall, local, run, {name: str(error) for name, error in failures.items()})
-
-
-def _fraction_rows(
-    name: str, labels: list[str], estimate: Estimate, fragments: int | None, regions: int | None, status: str
-) -> pd.DataFrame:
-    return pd.DataFrame(
-        {
-            "sample": name,
-            "cell_type": labels,
-            **{column: getattr(estimate, column) for column in ("fraction", "lower", "upper", "p_value")},
-            "q_value": benjamini_hochberg(estimate.p_value),
-            "detection_limit": estimate.detection_limit,
-            "fisher_information": estimate.fisher_information,
-            "fragments": pd.array([fragments] * len(labels), "Int64"),
-            "regions": pd.array([regions] * len(labels), "Int64"),
-            "status": status,
-        }
-    )

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from methylume.classifiers.base import Compute
 from methylume.deconvolution import fit_check, intervals, mixture, published
 from methylume.deconvolution.by_region import ByRegion, by_region
 from methylume.deconvolution.error_rates import estimate_errors
@@ -16,6 +15,7 @@ from methylume.genome.evidence import ErrorRates, Evidence
 from methylume.genome.pieces import Pieces
 from methylume.genome.profiles import Profiles
 from methylume.options import EstimateOptions
+from methylume.parallel import Compute
 from methylume.pipeline.controls import Panel
 from methylume.pipeline.model import Model
 
@@ -28,6 +28,7 @@ class Estimated(NamedTuple):
     regions: ByRegion
     status: str
     errors: ErrorRates
+    evidence: Evidence
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,7 +88,8 @@ class Estimation:
             "few_regions": len(regions.region) < min(_MIN_COVERED * len(model.regions), _ALWAYS_ENOUGH),
             "poor_fit": not fits,
         }
-        return Estimated(estimate, regions, next((doubt for doubt, holds in doubts.items() if holds), "ok"), errors)
+        status = next((doubt for doubt, holds in doubts.items() if holds), "ok")
+        return Estimated(estimate, regions, status, errors, evidence)
 
     def _published(self, evidence: Evidence) -> np.ndarray:
         name, profiles = self.options.estimator, self.profiles

@@ -1,7 +1,7 @@
 """From references to markers: once on all of them, and once for each fold without its held-out molecules."""
 
 import tempfile
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from methylume.dmr import calling, selection
-from methylume.dmr.cohort import Cohort
+from methylume.dmr.cohort import Cohort, Key
 from methylume.dmr.scan import Levels, scan
 from methylume.errors import MethylumeError
 from methylume.formats import files
@@ -63,11 +63,12 @@ class MarkerSearch:
             search = cls(references, options, within, folds, Cohort(Path(folder)))
             large = any(not isinstance(s.path, Reads) and Path(s.path).stat().st_size > 5e7 for s in references.samples)
             require_one_genome(
-                list(references.each(search._count, "counting calls", _GENOMES_AT_ONCE if large else None))
+                list(references.each(search.count, "counting calls", _GENOMES_AT_ONCE if large else None))
             )
             yield search
 
-    def _count(self, index: int, threads: int) -> Source:
+    def count(self, index: int, threads: int) -> Source:
+        """Add one sample to the cohort: whole, and if its fragments are divided, without each fold."""
         sample = self.references.samples[index]
         if not isinstance(sample.path, Reads) and not has_reads(sample):
             counts = read_sites(sample.path, self.references.reference, self.options.site_format)
@@ -95,17 +96,10 @@ class MarkerSearch:
     def _wanted(self, counts: SiteCounts) -> SiteCounts:
         return counts if self.within is None else counts.take(self.within.locate(counts.contigs, counts.sites) >= 0)
 
-    @property
-    def by_reads(self) -> bool:
-        tables = [sample for sample in self.references.samples if not has_reads(sample)]
-        if self.options.rank == "reads" and tables:
-            raise MethylumeError(f"--rank reads needs read files, and {tables[0].path} is a site table.")
-        return self.options.rank != "area" and not tables
-
     def candidates(self, fold: int | None = None, site_tables: list[pd.DataFrame] | None = None) -> pd.DataFrame:
         """The regions worth ranking, with targets as class numbers. The site tests go into `site_tables`."""
         references, options = self.references, self.options
-        groups: list[list[Hashable]] = [[] for _ in references.labels]
+        groups: list[list[Key]] = [[] for _ in references.labels]
         for index, label in enumerate(references.label_of):
             held = self.folds.of_sample[index] if self.folds and fold is not None else None
             if held is None or held != fold:
@@ -140,7 +134,7 @@ class MarkerSearch:
             site_tables.extend(table for _, sites, _ in results for table in sites)
         if fold is None and len(groups) > 2:
             self._name_inseparable(set(found["target"]), np.sum([gram for _, _, gram in results], axis=0))
-        top = options.top * (_CANDIDATES_A_MARKER if self.by_reads else 1)
+        top = options.top * (_CANDIDATES_A_MARKER if by_reads(references, options) else 1)
         return selection.best(found, found["area_stat"].abs().to_numpy(), top, options.direction)
 
     def _name_inseparable(self, marked: set[int], products: np.ndarray) -> None:
@@ -151,15 +145,24 @@ class MarkerSearch:
                 "'%s' has no marker: it cannot be told from '%s'.", labels[label], labels[distance[label].argmin()]
             )
 
-    def choose(self, candidates: pd.DataFrame, reads: Sequence[Reads], seed: int) -> pd.DataFrame:
-        """The markers among `candidates`, with targets as labels. `reads` are the samples' training molecules."""
-        references = self.references
-        if self.by_reads and len(candidates):
-            used = [index for index, own in enumerate(reads) if len(own)]
-            samples = [references.samples[index] for index in used]
-            folds = Folds.assign([sample.label for sample in samples], [sample.person for sample in samples], seed + 1)
-            score = selection.separation(
-                candidates, [reads[i] for i in used], [references.label_of[i] for i in used], folds
-            )
-            candidates = selection.best(candidates, score, self.options.top, self.options.direction)
-        return candidates.assign(target=pd.Index(references.labels)[candidates["target"].to_numpy(dtype=int)])
+
+def by_reads(references: References, options: MarkerOptions) -> bool:
+    tables = [sample for sample in references.samples if not has_reads(sample)]
+    if options.rank == "reads" and tables:
+        raise MethylumeError(f"--rank reads needs read files, and {tables[0].path} is a site table.")
+    return options.rank != "area" and not tables
+
+
+def choose(
+    references: References, options: MarkerOptions, candidates: pd.DataFrame, reads: Sequence[Reads], seed: int
+) -> pd.DataFrame:
+    """The markers among `candidates`, with targets as labels. `reads` are the samples' training molecules."""
+    if by_reads(references, options) and len(candidates):
+        used = [index for index, own in enumerate(reads) if len(own)]
+        samples = [references.samples[index] for index in used]
+        folds = Folds.assign([sample.label for sample in samples], [sample.person for sample in samples], seed + 1)
+        score = selection.separation(
+            candidates, [reads[i] for i in used], [references.label_of[i] for i in used], folds
+        )
+        candidates = selection.best(candidates, score, options.top, options.direction)
+    return candidates.assign(target=pd.Index(references.labels)[candidates["target"].to_numpy(dtype=int)])

@@ -14,7 +14,7 @@ from methylume.genome.regions import Regions
 from methylume.learning.metrics import benjamini_hochberg
 from methylume.options import MarkerOptions, ReadOptions, StrPath
 from methylume.parallel import thread_count
-from methylume.pipeline.marker_search import MarkerSearch, no_markers
+from methylume.pipeline.marker_search import MarkerSearch, by_reads, choose, no_markers
 from methylume.pipeline.references import References
 from methylume.progress import log
 
@@ -44,8 +44,10 @@ def markers(
     site_tables: list[pd.DataFrame] = []
     with MarkerSearch.counted(references, options, None if within is None else read_regions(within), None) as search:
         candidates = search.candidates(site_tables=site_tables if sites_out else None)
-        reads = references.load(Regions(candidates), may_lack=True) if search.by_reads and len(candidates) else []
-        found = search.choose(candidates, reads, seed)
+    reads = (
+        references.load(Regions(candidates), may_lack=True) if by_reads(references, options) and len(candidates) else []
+    )
+    found = choose(references, options, candidates, reads, seed)
     if found.empty:
         log.warning("%s", no_markers(options))
     if sites_out:

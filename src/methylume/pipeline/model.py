@@ -23,6 +23,7 @@ from methylume.genome.reads import Axis
 from methylume.genome.regions import Regions
 from methylume.learning import model_folder
 from methylume.options import StrPath
+from methylume.pipeline.resume import fingerprint
 
 _PLAIN_FIELDS = ("method", "axis", "contig_lengths", "normal", "training")
 
@@ -45,31 +46,41 @@ class Model:
     adapt: Callable[[Pieces], Classifier] | None = field(default=None, repr=False)
     """For an atlas: the classifier, fitted to one sample."""
 
-    def save(self, folder: StrPath) -> None:
+    def stored(self) -> model_folder.Stored:
         if self.validation is None:
             raise MethylumeError("an atlas is used as it is, and cannot be saved as a model.")
         settings = {name: getattr(self, name) for name in _PLAIN_FIELDS}
         settings |= {"labels": self.labels, "validation": asdict(self.validation)}
+        region, position = contigs.unpack(self.classifier.sites)
+        cpgs = np.split(position, np.searchsorted(region, np.arange(1, len(self.regions))))
+        return model_folder.Stored(settings, self._arrays(), self.regions.table.assign(cpgs=cpgs))
+
+    def _arrays(self) -> dict[str, np.ndarray]:
         arrays = self.classifier.arrays()
         for part in ("profiles", "calibration"):
             arrays |= {f"{part}.{name}": values for name, values in vars(getattr(self, part)).items()}
-        region, position = contigs.unpack(self.classifier.sites)
-        cpgs = np.split(position, np.searchsorted(region, np.arange(1, len(self.regions))))
+        return arrays
+
+    def digest(self) -> str:
+        """The same for the same model, wherever it is stored."""
+        arrays = [values for _, values in sorted(self._arrays().items())]
+        signal = self.validation and self.validation.signal
+        return fingerprint(self.labels, signal, self.regions.table, self.classifier.sites, *arrays)
+
+    def save(self, folder: StrPath) -> None:
         with files.new_files(folder) as made:
-            model_folder.write(model_folder.Stored(settings, arrays, self.regions.table.assign(cpgs=cpgs)), made)
+            model_folder.write(self.stored(), made, model_folder.OF_READS)
 
     @classmethod
     def load(cls, folder: StrPath) -> "Model":
-        settings, arrays, table = model_folder.read(Path(folder))
-        cpgs = table.pop("cpgs")
-        sites = contigs.pack(
-            np.repeat(np.arange(len(table)), cpgs.map(len)), np.concatenate(cpgs.to_list()).astype(np.int32)
-        )
+        with model_folder.opened(Path(folder), model_folder.OF_READS) as (settings, arrays, table):
+            cpgs = table.pop("cpgs")
+            region = np.repeat(np.arange(len(table)), cpgs.map(len))
+            sites = contigs.pack(region, np.concatenate(cpgs.to_list()).astype(np.int32))
 
-        def part(prefix: str) -> dict[str, np.ndarray]:
-            return {name.removeprefix(prefix): values for name, values in arrays.items() if name.startswith(prefix)}
+            def part(prefix: str) -> dict[str, np.ndarray]:
+                return {name.removeprefix(prefix): values for name, values in arrays.items() if name.startswith(prefix)}
 
-        try:
             return cls(
                 labels=tuple(settings["labels"]),
                 regions=Regions(table),
@@ -79,8 +90,6 @@ class Model:
                 validation=Validation(**settings["validation"]),
                 **{name: settings[name] for name in _PLAIN_FIELDS},
             )
-        except (KeyError, TypeError) as error:
-            raise MethylumeError(f"{folder} holds no trained classifier. `methylume train` makes one.") from error
 
     @classmethod
     def of(cls, model: "Model | StrPath") -> "Model":

@@ -8,16 +8,15 @@ from typing import Any
 import numpy as np
 
 from methylume.classifiers import bert, pretraining
-from methylume.classifiers.base import Compute
 from methylume.classifiers.pretraining import SEGMENT
 from methylume.errors import MethylumeError
 from methylume.formats import files
 from methylume.formats.fasta import Reference
 from methylume.genome import bases, contigs
 from methylume.options import NetworkOptions, Preset, StrPath, require_seed
-from methylume.parallel import process_rank, thread_count
+from methylume.parallel import Compute, process_rank, thread_count
 from methylume.progress import log, track
-from methylume.report import plots
+from methylume.reporting import embeddings
 
 _SEGMENTS_AT_ONCE = 20_000
 _MIN_SEGMENTS = 20
@@ -70,7 +69,7 @@ def pretrain(
         )
         with files.new_files(out) as made:
             bert.save_pretrained(done.network.bert, size, about, made)
-            plots.token_embeddings(done.first_embeddings, pretraining.embeddings(done.network), made / "embeddings.png")
+            embeddings.write(done.first_embeddings, pretraining.embeddings(done.network), made / "embeddings.png")
         checkpoint.unlink()
     return about
 

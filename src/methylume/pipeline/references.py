@@ -9,7 +9,7 @@ from typing import TypeVar
 from methylume.errors import MethylumeError, NoReadsError, UsageError, suggestion
 from methylume.formats.fasta import Reference
 from methylume.formats.read_file import ReadFile
-from methylume.formats.sheet import Sample
+from methylume.formats.sheet import NORMAL_NAMES, Sample
 from methylume.genome import contigs
 from methylume.genome.reads import Reads, Source
 from methylume.genome.regions import Regions
@@ -21,7 +21,6 @@ from methylume.progress import track
 Result = TypeVar("Result")
 
 MAX_CLASSES = 200
-_NORMAL_NAMES = ("normal", "n", "healthy", "control", "ctrl", "background", "benign")
 _TUMOUR_NAMES = ("tumour", "tumor", "t", "cancer")
 
 
@@ -81,7 +80,7 @@ class References:
         impure = Counter(label for label, sample in zip(self.label_of, self.samples) if sample.purity < 1)
         folded = [label.casefold() for label in self.labels]
         for found in (
-            [label for label, name in enumerate(folded) if name in _NORMAL_NAMES],
+            [label for label, name in enumerate(folded) if name in NORMAL_NAMES],
             [label for label in range(len(folded)) if impure and label not in impure],
             [label for label, name in enumerate(folded) if name not in _TUMOUR_NAMES],
         ):
@@ -110,14 +109,15 @@ class References:
 
     def load(self, regions: Regions | None, may_lack: bool = False) -> list[Reads]:
         """Every sample's reads in the regions."""
+        return list(
+            self.each(lambda index, threads: self.load_one(index, regions, threads, may_lack), "reading references")
+        )
 
-        def one(index: int, threads: int) -> Reads:
-            file = self.open(self.samples[index], regions, threads)
-            try:
-                return file.load()
-            except NoReadsError:
-                if not may_lack:
-                    raise
-                return Reads.empty(file.source)
-
-        return list(self.each(one, "reading references"))
+    def load_one(self, index: int, regions: Regions | None, threads: int, may_lack: bool) -> Reads:
+        file = self.open(self.samples[index], regions, threads)
+        try:
+            return file.load()
+        except NoReadsError:
+            if not may_lack:
+                raise
+            return Reads.empty(file.source)

@@ -3,13 +3,12 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
-from pathlib import Path
 
 import numpy as np
 
 from methylume.classifiers import methods
-from methylume.classifiers.base import Compute, Labelled, TrainingSet
-from methylume.classifiers.validation import Fold, Tested, summarise
+from methylume.classifiers.base import Labelled, TrainingSet
+from methylume.classifiers.validation import Fold, Tested, reliability, summarise
 from methylume.deconvolution.calibration import Calibration, Check
 from methylume.errors import NoReadsError, UsageError
 from methylume.formats import files
@@ -28,7 +27,8 @@ from methylume.options import (
     StrPath,
     require_choice,
 )
-from methylume.parallel import ordered_map, process_rank
+from methylume.parallel import Compute, ordered_map, process_rank
+from methylume.pipeline.design import Design
 from methylume.pipeline.model import Model
 from methylume.pipeline.study import Study
 from methylume.progress import log, track
@@ -53,12 +53,23 @@ def train(
     device: str | None = None,
 ) -> Model:
     """Train on a sample sheet or a MethylBERT table. Without `regions`, markers are found first."""
-    require_choice("method", method, Method)
     network = network_options or NetworkOptions()
+    check_method(method, network)
+    files.check_fresh_folder(out, model_folder.SETTINGS, model_folder.REGIONS)
+    study = Study.gather(
+        Design.of(samples, regions, within, reference, normal, marker_options, read_options, seed, threads)
+    )
+    return train_on(study, out, method, network, device)
+
+
+def check_method(method: Method, network: NetworkOptions) -> None:
+    require_choice("method", method, Method)
     if method != "methylbert" and (network.pretrained or network.preset != "small"):
         raise UsageError("--pretrained and --preset belong to --method methylbert.")
-    _check_out(out)
-    study = Study.gather(samples, regions, within, reference, normal, marker_options, read_options, seed, threads)
+
+
+def train_on(study: Study, out: StrPath | None, method: Method, network: NetworkOptions, device: str | None) -> Model:
+    seed = study.folds.seed
     references, final, with_bases = study.references, study.regions[-1], method in SEQUENCE_METHODS
     everything = study.training_set(study.reads, final, with_bases)
     if missing := set(references.labels) - {references.labels[sample.label] for sample in everything.samples}:
@@ -80,13 +91,25 @@ def train(
         study.reads[0].source.axis,
         {name: length for name, length in study.contig_lengths.items() if contigs.canonical(name) in used},
         None if references.normal is None else references.labels[references.normal],
-        {"seed": seed, "folds": len(folds), "fragments": sizes.astype(int).tolist(), **fitted.choices},
+        {"seed": seed, "folds": len(folds), "fragments": sizes.astype(int).tolist(), **fitted.choices}
+        | {"reliability": reliability(fitted.trial)},
     )
     if process_rank()[0] == 0:
-        _report(model)
+        _log_validation(model)
         if out is not None:
-            model.save(out)
+            _save(model, study, out)
     return model
+
+
+def _save(model: Model, study: Study, out: StrPath) -> None:
+    from methylume.reporting import training  # matplotlib is slow to import
+
+    assert model.validation is not None
+    about = f"Method: {model.method}. Regions: {len(model.regions):,}. Classes: {', '.join(model.labels)}."
+    labelled = [(sample.label, reads) for sample, reads in zip(study.references.samples, study.reads)]
+    with files.new_files(out) as made:
+        model_folder.write(model.stored(), made, model_folder.OF_READS)
+        training.write(made, model.method, about, model.validation, model.training, labelled)
 
 
 def _folds(study: Study, with_bases: bool) -> Iterator[Fold]:
@@ -96,13 +119,6 @@ def _folds(study: Study, with_bases: bool) -> Iterator[Fold]:
             training, held_out = (study.training_set(reads, regions, with_bases) for reads in (kept, held))
             if held_out.samples and len({sample.label for sample in training.samples}) == training.classes:
                 yield Fold(training, held_out.samples)
-
-
-def _check_out(out: StrPath | None) -> None:
-    if out is not None:
-        files.check_output_folder(out)
-        if not (Path(out) / model_folder.SETTINGS).exists() and (Path(out) / model_folder.REGIONS).exists():
-            raise UsageError(f"{out} holds a {model_folder.REGIONS} that is not a model's. Choose another folder.")
 
 
 def _calibrate(folds: Sequence[Fold], trial: Sequence[Tested], everything: TrainingSet, threads: int) -> Calibration:
@@ -120,7 +136,7 @@ def _calibrate(folds: Sequence[Fold], trial: Sequence[Tested], everything: Train
     )
 
 
-def _report(model: Model) -> None:
+def _log_validation(model: Model) -> None:
     found = model.validation
     assert found is not None
     if found.fragments:

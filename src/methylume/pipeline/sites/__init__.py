@@ -1,0 +1,1 @@
+"""`methylume sites`: a CpG's methylation from the DNA around it."""

@@ -1,0 +1,107 @@
+"""`sites train`."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from sklearn.linear_model import LogisticRegression
+
+from methylume.errors import UsageError
+from methylume.formats import files
+from methylume.formats.fasta import Reference
+from methylume.formats.motif_list import read_motifs
+from methylume.genome.regions import Regions
+from methylume.learning import metrics, model_folder
+from methylume.options import SiteFilter, SiteMethod, SiteOptions, StrPath, require_choice, require_seed
+from methylume.parallel import Compute, process_rank, thread_count
+from methylume.pipeline.sites.model import SiteModel, span_of
+from methylume.pipeline.sites.observed import Observed, Tables
+from methylume.progress import log
+from methylume.sequence import context_fit, motifs, split
+from methylume.sequence.base import Training
+
+MAX_TRAINING_SITES = 250_000
+_MIN_AUROC = 0.55
+
+
+def train_sites(
+    tables: Tables,
+    out: StrPath | None = None,
+    *,
+    reference: StrPath,
+    method: SiteMethod = "context",
+    options: SiteOptions | None = None,
+    site_filter: SiteFilter | None = None,
+    seed: int = 0,
+    threads: int | None = None,
+    device: str | None = None,
+) -> SiteModel:
+    """Learn which CpGs are methylated from the DNA around them. Several tables are replicates of one sample."""
+    options, compute = options or SiteOptions(), Compute(thread_count(threads), device)
+    require_choice("method", method, SiteMethod)
+    require_seed(seed)
+    for name, value in vars(options).items():
+        if value != getattr(applicable(method, options), name):
+            raise UsageError(f"--{name.replace('_', '-')} has no meaning for the method {method}.")
+    files.check_fresh_folder(out, model_folder.SETTINGS, model_folder.REGIONS)
+    model = fit(
+        Observed.read(tables, Reference(reference), site_filter or SiteFilter()), method, options, seed, compute
+    )
+    if out is not None and process_rank()[0] == 0:
+        model.save(out)
+    return model
+
+
+def applicable(method: str, options: SiteOptions) -> SiteOptions:
+    """The options, with those that a method does not take at their defaults."""
+    if method == "context":
+        return SiteOptions(options.window, options.split, options.block_size)
+    pretrained = options.pretrained if method.startswith("resnet") else None
+    return replace(options, augment=options.augment * method.endswith("gan"), pretrained=pretrained)
+
+
+def fit(observed: Observed, method: str, options: SiteOptions, seed: int, compute: Compute) -> SiteModel:
+    long_motifs, reference = read_motifs(options.motifs) if options.motifs else [], observed.reference
+    gap = max(options.window, min(span_of(method, options), options.block_size // 2))  # or small blocks would vanish
+    own = _training_sites(observed.with_whole_windows(options.window, compute.threads), options, gap, seed)
+    training = Training(own.places, own.methylated, split.folds(own.sites, own.methylated, options, gap, seed))
+    if method == "context":
+        fitted = context_fit.fit(training, options.window, seed, compute.threads)
+    else:
+        from methylume.sequence import published  # torch is slow to import
+
+        fitted = published.fit(method, training, options, long_motifs, seed, compute)
+    validated = ~np.isnan(fitted.validated)
+    probability, truth = fitted.validated[validated], own.methylated[validated]
+    validation = {"accuracy": float(((probability >= 0.5) == truth).mean()), "auroc": metrics.auroc(probability, truth)}
+    log.info("On %s validation sites: accuracy %.3f, AUROC %.3f.", f"{len(truth):,}", *validation.values())
+    if validation["auroc"] < _MIN_AUROC:
+        log.warning("That is hardly better than guessing, so this model's predictions mean little.")
+    cpgs = own.places.gather(motifs.Counter(["CG"], options.window), options.window, compute.threads)
+    by_count = LogisticRegression().fit(cpgs.astype(float), own.methylated)
+    about = {
+        "seed": seed,
+        "sites": len(own.sites),
+        "methylated": float(own.methylated.mean()),
+        "cpg_count": {"slope": by_count.coef_.item(), "intercept": by_count.intercept_.item()},
+        "validation": {name: None if np.isnan(value) else value for name, value in validation.items()},
+    }
+    about |= {"choices": fitted.choices, "history": fitted.history, "motifs": fitted.motifs}
+    blocks = split.trained_on(own.sites, list(reference.contigs), options.block_size, gap)
+    lengths = {name: reference.lengths[name] for name in blocks["chrom"].unique()}
+    # A model holds no paths.
+    pretrained, listed = (name and Path(name).name for name in (options.pretrained, options.motifs))
+    options = replace(options, pretrained=pretrained, motifs=listed)
+    return SiteModel(method, options, fitted.predictor, Regions(blocks), lengths, about)
+
+
+def _training_sites(observed: Observed, options: SiteOptions, gap: int, seed: int) -> Observed:
+    tested = split.tested(observed.sites, observed.reference.lengths, options, seed)
+    if options.split == "blocks" and not tested.any():
+        raise split.too_few_blocks("none is a test block", options)
+    rows = np.flatnonzero(split.apart(observed.sites, observed.sites[tested], gap if options.split == "blocks" else 1))
+    if len(rows) > MAX_TRAINING_SITES:
+        rows = np.sort(np.random.default_rng(seed).choice(rows, MAX_TRAINING_SITES, replace=False))
+    own = observed.take(rows)
+    log.info("Training on %s. %s are held out for `sites evaluate`.", own.balance(), f"{tested.sum():,}")
+    return own

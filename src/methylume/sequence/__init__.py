@@ -1,0 +1,1 @@
+"""Predicting a CpG's methylation from the DNA around it."""
