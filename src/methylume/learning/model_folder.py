@@ -51,13 +51,13 @@ def opened(folder: Path, format: str) -> Iterator[Stored]:
         raise MethylumeError(f"{folder} is not a model: {found}. `{_MAKERS[format]}` makes one.")
     try:
         settings = json.loads((folder / SETTINGS).read_text(encoding="utf-8"))
-        if settings["format"] != format:
-            raise MethylumeError(
-                f"{folder} is a model from `{_MAKERS[settings['format']]}`, and one from `{_MAKERS[format]}` is needed."
-            )
         if settings["version"] != VERSION:
             raise MethylumeError(
                 f"the model {folder} has format version {settings['version']}. Upgrade methylume to use it."
+            )
+        if settings["format"] != format:
+            raise MethylumeError(
+                f"{folder} is a model from `{_MAKERS[settings['format']]}`, and one from `{_MAKERS[format]}` is needed."
             )
         if settings["sha256"] != _digests(folder):
             raise ValueError("the checksums differ")

@@ -152,7 +152,9 @@ def _estimators(method: Method, first: bool, classes: int) -> dict[str, Estimato
     """Each method's own estimator. The two that need no classifier ride along with the first."""
     own: Estimator = "cancerdetector" if method == "cancerdetector" and classes == 2 else "mixture"
     extra: dict[str, Estimator] = {"uxm": "uxm", "houseman": "houseman"} if first else {}
-    return {method: own, **extra}
+    # Its removal of markers is made for low fractions, and at high ones can go on until few are left.
+    plain: dict[str, Estimator] = {"cancerdetector, all markers": "mixture"} if own == "cancerdetector" else {}
+    return {method: own, **plain, **extra}
 
 
 def _pools(study: Study, held: Sequence[Reads], chosen: Regions) -> list[Reads]:

@@ -44,8 +44,7 @@ def demo(out: StrPath | None = None, *, seed: int = 0, threads: int | None = Non
         for name, fraction in _TRUTH.items():
             write_bam(population.sample(rng, fraction, _SAMPLE_FRAGMENTS), genome, folder / f"{name}.bam", rng)
         model = train(folder / "samples.tsv", folder / "model", seed=seed, threads=threads)
-        fractions = deconvolve(
-            [folder / f"{name}.bam" for name in _TRUTH], folder, model=model, threads=threads
-        ).fractions
-    tumour = fractions[fractions["cell_type"] == "tumour"].assign(truth=list(_TRUTH.values()))
+        result = deconvolve([folder / f"{name}.bam" for name in _TRUTH], model=model, threads=threads)
+        result.save(folder)
+    tumour = result.fractions.query("cell_type == 'tumour'").assign(truth=list(_TRUTH.values()))
     return tumour[["sample", "truth", "fraction", "lower", "upper", "p_value", "status"]].reset_index(drop=True)

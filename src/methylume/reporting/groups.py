@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from methylume.reporting import plots
-from methylume.reporting.page import COLOURS, Section, number, percent
+from methylume.reporting.page import COLOURS, Section, chance, number, percent
 
 _MAX_PANELS = 9
 
@@ -21,7 +21,7 @@ def section(fractions: pd.DataFrame, tests: pd.DataFrame, groups: Sequence[str])
         "Samples": tests["samples"],
         "Median": tests["median"].map(percent),
         f"Median in {groups[0]}": tests["control_median"].map(percent),
-        **{name: tests[f"{name}_value"].map(number, style=".2g") for name in ("p", "q")},
+        **{name: tests[f"{name}_value"].map(chance) for name in ("p", "q")},
         "AUROC": tests["auroc"].map(number),
     }
     text = (

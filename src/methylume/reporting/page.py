@@ -14,6 +14,7 @@ from methylume.formats.results import write_json
 PAGE, MULTIQC = "report.html", "methylume_mqc.json"
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#000000", "#999999")
 """Okabe and Ito's, which do not depend on telling red from green."""
+_MULTIQC_STYLE = {"format": "{:,.6g}", "scale": False}  # its colour scales fail on numbers such as 1e-20
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("methylume.reporting"),
     autoescape=True,
@@ -54,7 +55,7 @@ def write_multiqc(folder: Path, name: str, title: str, table: pd.DataFrame) -> N
         "description": "For research use only.",
         "plot_type": "table",
         "pconfig": {"id": f"methylume_{name}_table", "title": title, "col1_header": table.index.name},
-        "headers": {key: {"title": cell(column), "format": "{:,.4g}"} for key, column in zip(columns, table.columns)},
+        "headers": {key: {"title": cell(column), **_MULTIQC_STYLE} for key, column in zip(columns, table.columns)},
         "data": {cell(row): {key: cell(x) for key, x in zip(columns, values) if pd.notna(x)} for row, values in rows},
     }
     write_json(content, folder / MULTIQC)
@@ -72,6 +73,11 @@ def percent(share: float) -> str:
 
 def number(value: Any, style: str = ".3f") -> str:
     return "" if pd.isna(value) else format(value, style)
+
+
+def chance(value: float) -> str:
+    """A p-value. Below the range of floats it is stored as 0."""
+    return "<1e-300" if value < 1e-300 else number(value, ".2g")
 
 
 def counted(count: int, noun: str) -> str:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from methylume.reporting import drawings, page
-from methylume.reporting.page import Section, counted, number, percent
+from methylume.reporting.page import Section, chance, counted, percent
 
 ADDED = ("background", "unknown")
 DOUBTS = {
@@ -16,7 +16,13 @@ DOUBTS = {
     "few_regions": "the sample covers under a quarter of the marker regions",
     "poor_fit": "no mixture of the known classes explains the sample. It may hold another cell type",
 }
+_FAILURES = {
+    "unreadable": "The file could not be read.",
+    "no_reads": "The file has no reads in the marker regions.",
+    "wrong_genome": "The file is aligned to another genome.",
+}
 _LEVEL = 0.05
+_LETTERS_ACROSS = 115
 _LISTED, _MAX_DETAILED = 3, 1000
 _FILLS = ("#332288", "#88CCEE", "#117733", "#DDCC77", "#CC6677", "#44AA99", "#882255", "#999933", "#AA4499", "#DDDDDD")
 """Paul Tol's muted scheme, which is safe for the colour-blind. The last is for all other classes."""
@@ -25,6 +31,7 @@ _DARK = ("#332288", "#117733", "#882255", "#AA4499")
 
 class _Part(NamedTuple):
     title: str
+    text: str
     width: float
     colour: int
 
@@ -70,7 +77,7 @@ def write(
 
 
 def _summary(fractions: pd.DataFrame, own: pd.DataFrame, focus: str | None, run: dict[str, Any]) -> list[str]:
-    status = fractions.drop_duplicates("sample")["status"]
+    status = fractions.drop_duplicates("sample").set_index("sample")["status"]
     sound, doubtful = (status == "ok").sum(), status.isin(DOUBTS).sum()
     states = {
         "passed the checks": sound,
@@ -80,9 +87,10 @@ def _summary(fractions: pd.DataFrame, own: pd.DataFrame, focus: str | None, run:
     found = ", ".join(f"{count:,} {state}" for state, count in states.items() if count)
     sentences = [f"{counted(len(status), 'sample')}: {found}."]
     if len(tested := own[(own["status"] == "ok") & own["p_value"].notna()]) > 1:
-        sentences += [
-            f"DNA of {focus} is detected in {(tested['p_value'] < _LEVEL).sum():,} of the {len(tested):,} that passed."
-        ]
+        detected = (tested["p_value"] < _LEVEL).sum()
+        sentences += [f"Of the {len(tested):,} that passed, {focus} DNA is detected in {detected:,}."]
+    if len(status) > 10 and len(flagged := status.index[status != "ok"]):
+        sentences += [f"To look into: {', '.join(flagged[:8])}{' and others' * (len(flagged) > 8)}."]
     if unlike := run.get("unlike"):
         sentences += [f"Warning: the samples come from runs that differ in {', '.join(unlike)}."]
     return [" ".join(sentences)]
@@ -95,7 +103,8 @@ def _interval(row: Any) -> str:
 def _answer(rows: list[Any], focus: str | None, scale: float, about: dict[str, Any]) -> dict[str, Any]:
     status, bar = rows[0].status, None
     if pd.isna(rows[0].fraction):
-        return {"lines": [("No result.", "")], "bar": bar, "doubt": True, "status": about.get("error", status)}
+        why = f"Failed: {about.get('error', status)}"
+        return {"lines": [("No result.", _FAILURES.get(status, ""))], "bar": bar, "doubt": True, "status": why}
     if focus:
         row = next(row for row in rows if row.cell_type == focus)
         lines = [_verdict(row)]
@@ -132,19 +141,19 @@ def _stack(rows: list[Any], colours: dict[str, int]) -> list[_Part]:
     """The classes that have a colour, in the legend's order, and then the others by size."""
     other = len(_FILLS) - 1
     present = sorted((r for r in rows if r.fraction > 0), key=lambda r: (colours.get(r.cell_type, other), -r.fraction))
-    return [
-        _Part(
-            f"{row.cell_type} {percent(row.fraction)}", round(100 * row.fraction, 2), colours.get(row.cell_type, other)
-        )
-        for row in (present if colours else ())
-    ]
+    parts = []
+    for row in present if colours else ():
+        title = f"{row.cell_type} {percent(row.fraction)}"
+        text = next((text for text in (title, row.cell_type) if len(text) < _LETTERS_ACROSS * row.fraction), "")
+        parts.append(_Part(title, text, round(100 * row.fraction, 2), colours.get(row.cell_type, other)))
+    return parts
 
 
 def _evidence(rows: list[Any], detail: dict[str, Any] | None) -> dict[str, Any]:
     table = [
         (
             *(row.cell_type, percent(row.fraction), _interval(row), percent(row.detection_limit)),
-            *(number(row.p_value, ".2g"), number(row.q_value, ".2g")),
+            *(chance(row.p_value), chance(row.q_value)),
         )
         for row in sorted(rows, key=lambda row: -row.fraction)
         if pd.notna(row.fraction)

@@ -8,7 +8,7 @@ import pandas as pd
 
 from methylume.learning import metrics
 from methylume.reporting import page, plots
-from methylume.reporting.page import COLOURS, Section, counted, number, percent
+from methylume.reporting.page import COLOURS, Section, chance, counted, number, percent
 
 PREDICTORS = {"model": "Model", "majority": "Majority class", "cpg_count": "CpG count alone"}
 SITES = {
@@ -59,7 +59,7 @@ def _title(metric: str) -> str:
 
 def _with_interval(row: Any) -> str:
     if row.metric.startswith("chi_squared"):
-        return number(row.value, ".2g" if row.metric.endswith("_p") else ",.1f")
+        return chance(row.value) if row.metric.endswith("_p") else number(row.value, ",.1f")
     return number(row.value) + (f" ({row.lower:.3f} to {row.upper:.3f})" if pd.notna(row.lower) else "")
 
 

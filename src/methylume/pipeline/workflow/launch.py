@@ -95,7 +95,9 @@ def workflow(
     )
     if groups is not None:  # a mistake there should not wait for the last job
         read_groups(groups, [sample.name for sample in plan.cohort], control_group)
-    planned, executor = plan.jobs(plan.design(1)), _executor(slurm, profile, jobs, threads)
+    design, executor = plan.design(1), _executor(slurm, profile, jobs, threads)
+    design.describe()
+    planned = plan.jobs(design)
     work.mkdir(parents=True, exist_ok=True)
     with files.locked(work, f"Waiting for another workflow in {out} to end.") as lock:
         plan.save(work, planned)
@@ -142,7 +144,8 @@ def _executor(slurm: bool, profile: StrPath | None, jobs: int | None, threads: i
 def _snakemake(work: Path, jobs: Sequence[Job], executor: list[str], lock: int) -> None:
     """The lock passes to Snakemake, which may outlive this process. Its own would outlive a kill."""
     command = [sys.executable, "-m", "snakemake", "--snakefile", str(Path(__file__).with_name("Snakefile")), *executor]
-    command += ["--nolock", "--rerun-incomplete", "--keep-going", "--rerun-triggers", "mtime"]
+    # An output that is there is whole, even if Snakemake was killed before it saw the job end.
+    command += ["--nolock", "--ignore-incomplete", "--keep-going", "--rerun-triggers", "mtime"]
     missing = [job for job in jobs if not (work / job.output).exists()]
     log.info("%d of %d jobs to do. Snakemake writes its log to %s.", len(missing), len(jobs), work / _LOG)
     for job in missing:
