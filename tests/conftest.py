@@ -16,6 +16,9 @@ from methylume.simulation.population import Population
 settings.register_profile(
     "quick", max_examples=40, deadline=None, derandomize=True, database=None, suppress_health_check=list(HealthCheck)
 )
+settings.register_profile(
+    "long", settings.get_profile("quick"), max_examples=int(os.environ.get("EXAMPLES", 10_000)), derandomize=False
+)
 settings.load_profile("quick")
 
 

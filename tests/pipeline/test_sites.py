@@ -18,7 +18,7 @@ from methylume.options import SiteMethod
 from methylume.pipeline.sites import compare
 from methylume.sequence import resnet
 from methylume.simulation.alignments import write_fasta
-from methylume.simulation.methylomes import Methylome
+from methylume.simulation.sequence_methylome import SequenceMethylome
 
 OPTIONS = SiteOptions(block_size=20_000)
 
@@ -30,7 +30,7 @@ def saved(table, path):
 
 @pytest.fixture(scope="module")
 def world(tmp_path_factory):
-    folder, drawn = tmp_path_factory.mktemp("sites"), Methylome.draw(np.random.default_rng(1), 400_000)
+    folder, drawn = tmp_path_factory.mktemp("sites"), SequenceMethylome.draw(np.random.default_rng(1), 400_000)
     drawn.genome[100_000:100_100] = ord("N")
     write_fasta(drawn.genome, genome := folder / "genome.fa")
     rows = coverage_table(drawn.counts)

@@ -19,7 +19,7 @@ from methylume.formats.results import write_table
 from methylume.formats.site_table import coverage_table
 from methylume.reporting.page import percent
 from methylume.simulation.alignments import write_fasta
-from methylume.simulation.methylomes import Methylome
+from methylume.simulation.sequence_methylome import SequenceMethylome
 
 NAMES = [
     "<script>alert(1)</script>",
@@ -64,12 +64,12 @@ def pages(cohort, tmp_path_factory):
     samples = [Sample(cohort.population.sample(rng, n / 10, 4000), sample=name) for n, name in enumerate(NAMES)]
     samples[0] = replace(references[-1], sample=NAMES[0])
     methylume.deconvolve([*samples, Sample(folder / "lost.bam")], folder / "deconvolve", model=model)
-    write_table([pd.DataFrame({"sample": NAMES, "group": ["control", *NAMES[:-1]]})], folder / "groups.tsv")
-    methylume.report(folder / "deconvolve", folder / "deconvolve", groups=folder / "groups.tsv")
+    pd.DataFrame({"sample": NAMES, "group": ["control", *NAMES[:-1]]}).to_csv(folder / "groups.csv", index=False)
+    methylume.report(folder / "deconvolve", folder / "deconvolve", groups=folder / "groups.csv")
     methylume.benchmark(
         references, folder / "benchmark", regions=model.regions, methods=["cancerdetector"], fragments=300
     )
-    drawn = Methylome.draw(rng, 100_000)
+    drawn = SequenceMethylome.draw(rng, 100_000)
     write_fasta(drawn.genome, genome := folder / "genome.fa")
     write_table([coverage_table(drawn.counts)], table := folder / "sites.cov", header=False)
     model = methylume.train_sites(table, reference=genome, options=methylume.SiteOptions(block_size=10_000))

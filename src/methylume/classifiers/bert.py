@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from safetensors.torch import save_file
+from safetensors.torch import save
 from transformers import BertConfig, BertModel
 
 from methylume.errors import MethylumeError
@@ -62,7 +62,7 @@ def framed(tokens: np.ndarray, length: np.ndarray) -> np.ndarray:
 
 def save_pretrained(encoder: BertModel, size: Size, about: dict[str, Any], folder: Path) -> None:
     weights = {f"bert.{name}": value.cpu().contiguous() for name, value in encoder.state_dict().items()}
-    save_file(weights, folder / WEIGHTS, {"format": "pt"})
+    (folder / WEIGHTS).write_bytes(save(weights, {"format": "pt"}))  # its own writer does not raise OSError
     config = {
         "model_type": "bert",
         "vocab_size": VOCABULARY,

@@ -12,6 +12,8 @@ from methylume.cli.commands import app
 from methylume.errors import MethylumeError, UsageError
 from methylume.progress import log
 
+_INTERRUPTED = 130
+
 
 class _Messages(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
@@ -29,6 +31,10 @@ def run(arguments: list[str] | None = None) -> None:
     log.setLevel(logging.INFO)
     try:
         app(arguments, prog_name="methylume")
+    except SystemExit as stopped:
+        if stopped.code == _INTERRUPTED:  # typer ends so on Ctrl-C, without a word
+            log.error("interrupted. No output is left half-written.")
+        raise
     except MethylumeError as error:
         _stop(2 if isinstance(error, UsageError) else 1, error)
     except OSError as error:

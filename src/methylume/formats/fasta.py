@@ -66,7 +66,7 @@ class Reference:
         if seekable:
             stand_in.symlink_to(self.path.resolve())
         else:
-            with files.unzipped(self.path) as source, stand_in.open("wb") as copy:
+            with files.scratch_room(), files.unzipped(self.path) as source, stand_in.open("wb") as copy:
                 shutil.copyfileobj(source, copy)
         return stand_in
 

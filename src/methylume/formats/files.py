@@ -6,7 +6,8 @@ import os
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import IO, cast
 
@@ -19,6 +20,7 @@ from methylume.progress import log
 InflateError = cast(type[Exception], isal_zlib.error)
 GZIP = b"\x1f\x8b"
 _BGZF_END = bytes.fromhex("1f8b08040000000000ff0600424302001b0003000000000000000000")
+_PARTIAL = ".methylume-partial-"
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _FORMAT_SUFFIXES = {
     *(".gz", ".bgz", ".bam", ".cram", ".sam", ".pat", ".epiread", ".parquet", ".reads"),
@@ -124,18 +126,38 @@ def locked(folder: Path, waiting: str = "") -> Iterator[int]:
 
 
 @contextmanager
+def needing_room(what: object) -> Iterator[None]:
+    """Name what was being written when the disk filled up, which the system's error does not."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in _NO_ROOM:
+            raise
+        raise MethylumeError(f"cannot write {what}: {os.strerror(error.errno)}. Earlier outputs are kept.") from error
+
+
+@contextmanager
+def scratch_room() -> Iterator[None]:
+    with needing_room(f"temporary files in {tempfile.gettempdir()} (TMPDIR names another place)"):
+        yield
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    with scratch_room(), tempfile.TemporaryDirectory(prefix="methylume-") as folder:
+        yield Path(folder)
+
+
+@contextmanager
 def _staging(folder: Path, path: Path) -> Iterator[Path]:
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        staging = Path(tempfile.mkdtemp(prefix=".methylume-partial-", dir=folder))
+        staging = Path(tempfile.mkdtemp(prefix=_PARTIAL, dir=folder))
     except OSError as error:
         raise MethylumeError(f"cannot write {path}: {error.strerror}.") from error
     try:
-        yield staging
-    except OSError as error:
-        if error.errno in _NO_ROOM and ".methylume-partial-" not in str(folder):  # the outermost knows the real name
-            raise MethylumeError(f"cannot write {path}: {os.strerror(error.errno)}. It is left as it was.") from error
-        raise
+        with nullcontext() if _PARTIAL in str(folder) else needing_room(path):  # the outermost knows the real name
+            yield staging
     finally:
         shutil.rmtree(staging, ignore_errors=True)
 
@@ -163,10 +185,16 @@ def new_files(folder: StrPath, outdated: Iterable[str] = ()) -> Iterator[Path]:
             if not folder.exists():
                 made.rename(folder)  # fails if another run has just made it
                 return
-        with locked(folder):
-            for name in {*outdated} - {file.name for file in made.iterdir()}:
-                (folder / name).unlink(missing_ok=True)
-            for file in sorted(made.iterdir()):
-                if file.is_dir() and (folder / file.name).is_dir():
-                    (folder / file.name).rename(staging / file.name)
-                file.replace(folder / file.name)
+        # Ctrl-C strikes the main thread alone, so it cannot leave the files of two runs side by side.
+        with locked(folder), ThreadPoolExecutor(1) as thread:
+            thread.submit(_move, made, folder, outdated).result()
+
+
+def _move(made: Path, folder: Path, outdated: Iterable[str]) -> None:
+    names = sorted(file.name for file in made.iterdir())
+    for name in names:
+        if (made / name).is_dir() and (folder / name).is_dir():
+            (folder / name).rename(made.with_name(f"old-{name}"))
+        (made / name).replace(folder / name)
+    for name in {*outdated} - {*names}:
+        (folder / name).unlink(missing_ok=True)

@@ -3,6 +3,7 @@
 import copy
 import json
 import math
+import os
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, field
 from itertools import islice
@@ -11,7 +12,7 @@ from typing import TypeVar
 
 import torch
 from safetensors import safe_open
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file, save
 from torch import nn
 
 from methylume.learning import devices
@@ -80,8 +81,12 @@ class _State:
         tensors = {
             f"{group}/{name}": value.cpu().clone() for group, own in groups.items() for name, value in own.items()
         }
-        save_file(tensors, partial := path.with_suffix(".partial"), {"history": json.dumps(asdict(self.history))})
-        partial.replace(path)
+        partial = path.with_name(f".{path.stem}.{os.getpid()}.partial")
+        try:
+            partial.write_bytes(save(tensors, {"history": json.dumps(asdict(self.history))}))
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
 
     def restore(self, path: Path) -> None:
         groups: dict[str, dict[str, torch.Tensor]] = {}

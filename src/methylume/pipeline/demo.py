@@ -1,7 +1,5 @@
 """`demo`: the whole pipeline on a simulated cohort."""
 
-import tempfile
-
 import numpy as np
 import pandas as pd
 
@@ -22,7 +20,7 @@ def demo(out: StrPath | None = None, *, seed: int = 0, threads: int | None = Non
     """Simulate BAMs, find markers, train and deconvolve. Returns truths and estimates; `out` keeps the files."""
     require_seed(seed)
     if out is None:
-        with tempfile.TemporaryDirectory(prefix="methylume-") as scratch:
+        with files.scratch_folder() as scratch:
             return demo(scratch, seed=seed, threads=threads)
     files.check_fresh_folder(out, "simulated_genome.fa")
     rng = np.random.default_rng(seed)

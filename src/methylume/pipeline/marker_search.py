@@ -1,6 +1,5 @@
 """From references to markers: once on all of them, and once for each fold without its held-out molecules."""
 
-import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -59,8 +58,8 @@ class MarkerSearch:
         cls, references: References, options: MarkerOptions, within: Regions | None, folds: Folds | None
     ) -> Iterator["MarkerSearch"]:
         """Pass over every file once, for its counts."""
-        with tempfile.TemporaryDirectory(prefix="methylume-") as folder:
-            search = cls(references, options, within, folds, Cohort(Path(folder)))
+        with files.scratch_folder() as folder:
+            search = cls(references, options, within, folds, Cohort(folder))
             large = any(not isinstance(s.path, Reads) and Path(s.path).stat().st_size > 5e7 for s in references.samples)
             require_one_genome(
                 list(references.each(search.count, "counting calls", _GENOMES_AT_ONCE if large else None))

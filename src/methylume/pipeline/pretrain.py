@@ -56,7 +56,8 @@ def pretrain(
     Path(out).mkdir(parents=True, exist_ok=True)
     if checkpoint.exists():
         log.info("Resuming from %s.", checkpoint)
-    done = pretraining.fit(fetch, segments[~held], segments[held], size, steps, seed, compute, checkpoint)
+    with files.needing_room(checkpoint):
+        done = pretraining.fit(fetch, segments[~held], segments[held], size, steps, seed, compute, checkpoint)
     about = {
         "version": 1,
         "held_out_loss": done.history.best_loss,
@@ -70,7 +71,7 @@ def pretrain(
         with files.new_files(out) as made:
             bert.save_pretrained(done.network.bert, size, about, made)
             embeddings.write(done.first_embeddings, pretraining.embeddings(done.network), made / "embeddings.png")
-        checkpoint.unlink()
+        checkpoint.unlink(missing_ok=True)
     return about
 
 

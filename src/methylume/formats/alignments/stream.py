@@ -5,8 +5,8 @@ directly, in parallel, because that is several times faster than asking pysam fo
 """
 
 import os
+import re
 import struct
-import tempfile
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing, contextmanager
 from itertools import chain, islice, pairwise
@@ -20,7 +20,7 @@ from isal import isal_zlib
 from methylume.errors import MethylumeError
 from methylume.formats.alignments.records import CONTIG_AT, START_AT, int32_at
 from methylume.formats.fasta import Reference
-from methylume.formats.files import InflateError
+from methylume.formats.files import InflateError, scratch_folder
 from methylume.genome.regions import Window
 from methylume.jit import kernel
 from methylume.parallel import ordered_map
@@ -40,9 +40,15 @@ class AlignmentStream:
     def __init__(self, path: Path, reference: Reference | None, threads: int) -> None:
         self.path, self._reference, self._threads = path, reference, threads
         with self.opened() as file:
-            self.lengths = dict(zip(file.references, file.lengths))
+            try:
+                self.lengths, header = dict(zip(file.references, file.lengths)), str(file.header)
+            except UnicodeDecodeError as error:
+                raise MethylumeError(f"the header of {path} is damaged, or is not UTF-8 text.") from error
             self.contigs = tuple(self.lengths)
-            self.by_position = file.header.to_dict().get("HD", {}).get("SO") == "coordinate"
+            if len(self.contigs) < file.nreferences:
+                raise MethylumeError(f"the header of {path} names a contig twice.")
+            # pysam's own parser refuses the odd lines that some tools write.
+            self.by_position = bool(re.search(r"^@HD\t.*\bSO:coordinate\b", header, re.MULTILINE))
             self.indexed = not file.is_sam and file.has_index()
             self._first_record = file.tell() if file.is_bam and file.compression == "BGZF" else None
         if not self.contigs:
@@ -95,8 +101,8 @@ class AlignmentStream:
     def _encoded(self, file: pysam.AlignmentFile, records: Iterable[pysam.AlignedSegment]) -> Iterator[Chunk]:
         """Records that pysam has decoded, as raw BAM."""
         records = self.decoded(file, records)
-        with tempfile.TemporaryDirectory(prefix="methylume-") as folder:
-            path = Path(folder) / "batch.bam"
+        with scratch_folder() as folder:
+            path = folder / "batch.bam"
             while True:
                 size = 0
                 with pysam.AlignmentFile(str(path), "wbu", template=file) as batch:

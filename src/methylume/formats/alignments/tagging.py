@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pysam
 
+from methylume.errors import MethylumeError
 from methylume.formats import files
 from methylume.formats.alignments.stream import AlignmentStream
 from methylume.formats.fasta import Reference
@@ -19,8 +20,8 @@ def write_tagged(
 ) -> None:
     """Copy every record, tagging those whose name is in `classes`. A file sorted by position gets an index."""
     stream, out = AlignmentStream(path, reference, threads), Path(out)
-    with files.new_file(out) as temporary, stream.opened() as file:
-        in_order, previous = True, (0, 0)
+    with files.new_files(out.parent, [f"{out.name}.bai", f"{out.name}.csi"]) as made, stream.opened() as file:
+        in_order, previous, temporary = True, (0, 0), made / out.name
         with pysam.AlignmentFile(str(temporary), "wb", template=file, threads=threads) as copy:
             for record in track(stream.decoded(file, file.fetch(until_eof=True)), f"writing {out.name}"):
                 name = record.query_name or ""
@@ -33,10 +34,8 @@ def write_tagged(
                 place = (record.reference_id % 2**32, record.reference_start)
                 in_order, previous = in_order and place >= previous, place
                 copy.write(record)
-        index = ".csi" if max(stream.lengths.values()) >= 2**29 else ".bai"
         if in_order:
-            pysam.index("-c" if index == ".csi" else "-b", str(temporary))
-        for stale in (".bai", ".csi"):
-            Path(f"{out}{stale}").unlink(missing_ok=True)
-        if in_order:
-            Path(f"{temporary}{index}").replace(f"{out}{index}")
+            try:
+                pysam.index("-c" if max(stream.lengths.values()) >= 2**29 else "-b", str(temporary))
+            except pysam.SamtoolsError as error:
+                raise MethylumeError(f"cannot write the index of {out}. The disk may be full.") from error

@@ -9,6 +9,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -134,6 +135,10 @@ def _executor(slurm: bool, profile: StrPath | None, jobs: int | None, threads: i
     flags = [] if profile is None else ["--profile", str(Path(profile).absolute())]
     if slurm:
         flags += ["--executor", "slurm", "--latency-wait", "60", "--retries", "1"]
+        flags += ["--slurm-init-seconds-before-status-checks", "10"]
+        # The executor asks sacct how jobs ended, and on a cluster without accounting it would wait for ever.
+        if shutil.which("sacct") and subprocess.run(["sacct", "--jobs", "1"], capture_output=True).returncode:
+            flags += ["--slurm-status-command", "squeue"]
     if jobs or slurm:
         flags += ["--jobs", str(jobs or 100)]
     if not (slurm or profile) or threads:
@@ -150,8 +155,11 @@ def _snakemake(work: Path, jobs: Sequence[Job], executor: list[str], lock: int) 
     log.info("%d of %d jobs to do. Snakemake writes its log to %s.", len(missing), len(jobs), work / _LOG)
     for job in missing:
         (work / "logs" / job.output).unlink(missing_ok=True)
+    interruptible = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a job in the background starts deaf to it
     with (work / _LOG).open("wb") as file:
-        process = subprocess.Popen(command, cwd=work, stdout=file, stderr=file, pass_fds=[lock])
+        process = subprocess.Popen(
+            command, cwd=work, stdout=file, stderr=file, pass_fds=[lock], preexec_fn=interruptible
+        )
     try:
         for job in track(_as_finished(process, work, missing), "jobs", len(missing)):
             for line in _messages(work, job):
@@ -161,6 +169,7 @@ def _snakemake(work: Path, jobs: Sequence[Job], executor: list[str], lock: int) 
             process.send_signal(signal.SIGINT)  # on which it cancels what it has submitted
             with suppress(subprocess.TimeoutExpired):
                 process.wait(_SECONDS_TO_STOP)
+            process.kill()
     if process.returncode or not (work / jobs[-1].output).exists():
         errors = [
             line.removeprefix("error: ")
