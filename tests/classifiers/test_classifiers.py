@@ -12,7 +12,7 @@ from scipy import special, stats
 
 import methylume
 from methylume import Model, Reads, Sample
-from methylume.classifiers import atlas, epialleles, shares
+from methylume.classifiers import atlas, class_patterns, epialleles, shares
 from methylume.classifiers.base import Labelled, TrainingSet
 from methylume.classifiers.compact import Compact
 from methylume.classifiers.compact_network import Network
@@ -173,3 +173,12 @@ def test_cancerdetector_treats_cpgs_as_independent_at_the_mean_of_its_samples():
     assert np.exp(score(model.classifier, [{5: 1, 10: 1, 15: 0}]))[0] == pytest.approx(
         [0.2**2 * 0.8, 0.9**2 * 0.1], rel=1e-5
     )
+
+
+@pytest.mark.parametrize("pattern", [np.zeros(200), np.sin(np.arange(200) / 15), (-1.0) ** np.arange(200)])
+def test_smoothed_class_patterns_are_far_nearer_the_truth_than_the_counts(pattern):
+    truth, total = 0.5 + 0.1 * np.outer(pattern, [1, -1]), np.full((200, 2), 30.0)
+    total[::10] = 0
+    methylated = np.random.default_rng(0).binomial(total.astype(int), truth).astype(float)
+    found = class_patterns.rates(np.arange(200) // 100, methylated, total)
+    assert np.mean((found - truth) ** 2) < 0.25 / 30 / 4

@@ -1,13 +1,13 @@
 """The count model: a few kinds of molecule in each region, mixed in shares that depend on the class."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
-from scipy import sparse, special
+from scipy import special
 
-from methylume.classifiers import kinds
+from methylume.classifiers import class_patterns, kinds
 from methylume.classifiers.base import Labelled, TrainingSet
 from methylume.classifiers.shares import SharePrior, donor_discount
 from methylume.genome.evidence import ErrorRates, Evidence
@@ -29,20 +29,14 @@ class Shape:
     offset_spread: float
     """The prior standard deviation, in logits, of the offset that a CpG gives all kinds."""
     levels: bool = True
-    """Whether kinds start as methylation levels, or as patterns that each lean to one class."""
-    noise: float = 0.0
-    """How far the patterns start from each other. Without any, a class's kinds stay one pattern."""
+    """Whether kinds start as methylation levels, or as random patterns that each lean to one class."""
     rounds: int = 24
-    local_spread: float = 0.0
-    """The prior standard deviation, in logits, of how far a kind's level in one region lies from its usual one."""
 
 
 SHAPES = (
     Shape("levels", pseudocalls=300, offset_spread=0.4),
     Shape("loose levels", pseudocalls=8, offset_spread=0.6),
-    Shape("one level a class", pseudocalls=1000, offset_spread=0.2, levels=False, rounds=12, local_spread=2),
-    Shape("one pattern a class", pseudocalls=2, offset_spread=0.8, levels=False, rounds=12),
-    Shape("patterns", pseudocalls=2, offset_spread=0.8, levels=False, noise=0.15, rounds=60),
+    Shape("patterns", pseudocalls=2, offset_spread=0.8, levels=False, rounds=60),
 )
 
 
@@ -117,10 +111,8 @@ def fit(training: TrainingSet, shape: Shape, seed: int) -> Epialleles:
     rates = special.expit(levels + offsets[:, None])
     if not shape.levels:
         levels = np.zeros(_KINDS)
-        rates = np.random.default_rng(seed).uniform(0.5 - shape.noise, 0.5 + shape.noise, rates.shape)
+        rates = np.random.default_rng(seed).uniform(0.35, 0.65, rates.shape)
         start += 9 * (np.arange(training.classes)[:, None] % _KINDS == np.arange(_KINDS) % training.classes)
-    local, region = np.zeros((training.regions, _KINDS)), sites >> 32
-    by_region = sparse.csr_array((np.ones(len(sites)), (region, np.arange(len(sites)))), (len(local), len(sites)))
     shares = _ShareFit(training, pieces, start / start.sum(axis=2, keepdims=True))
     for _ in range(shape.rounds):
         posterior, _ = kinds.kind_likelihoods(
@@ -129,32 +121,48 @@ def fit(training: TrainingSet, shape: Shape, seed: int) -> Epialleles:
         shares.step(posterior)
         counts = kinds.count_calls(posterior, pieces.count, rows, pieces.calls, pieces.offsets, len(sites))
         methylated, total = counts[:, 1], counts[:, 0] + counts[:, 1]
-        expected = special.expit(levels + local[region] + offsets[:, None])
-        if shape.local_spread:
-            local += _newton(lambda x: by_region @ x, methylated, total, expected, local, shape.local_spread**-2)
-            expected = special.expit(levels + local[region] + offsets[:, None])
-        offsets += _newton(lambda x: x.sum(axis=1), methylated, total, expected, offsets, shape.offset_spread**-2)
-        expected = special.expit(levels + local[region] + offsets[:, None])
+        expected = special.expit(levels + offsets[:, None])
+        residual, information = methylated - total * expected, total * expected * (1 - expected)
+        precision = shape.offset_spread**-2
+        offsets += np.clip((residual.sum(axis=1) - precision * offsets) / (information.sum(axis=1) + precision), -1, 1)
+        expected = special.expit(levels + offsets[:, None])
         if shape.levels:
-            levels = np.clip(levels + _newton(lambda x: x.sum(axis=0), methylated, total, expected, 0, 5), -6, 6)
+            step = (methylated - total * expected).sum(axis=0) / ((total * expected * (1 - expected)).sum(axis=0) + 5)
+            levels = np.clip(levels + np.clip(step, -1, 1), -6, 6)
         rates = (methylated + shape.pseudocalls * expected) / (total + shape.pseudocalls)
-    # A CpG that training never saw gets its region's mean rates.
+    return _finished(training, sites, rates, levels, shares)
+
+
+def can_be_patterns(training: TrainingSet) -> bool:
+    return training.classes <= _KINDS and all(sample.purity == 1 for sample in training.samples)
+
+
+def fit_patterns(training: TrainingSet) -> Epialleles:
+    """One kind for each class. The kinds left over are plain levels, for the odd molecule and for controls."""
+    pieces, classes = training.pieces(), training.classes
+    sites = pieces.sites()
+    rows = kinds.find_rows(sites, pieces.region, pieces.offsets, pieces.positions)
+    own = np.eye(_KINDS, dtype=np.float32)[training.label]
+    counts = kinds.count_calls(own, pieces.count, rows, pieces.calls, pieces.offsets, len(sites))[..., :classes]
+    levels = np.append(np.zeros(classes), np.linspace(-3, 3, _KINDS - classes))
+    rates = np.tile(special.expit(levels), (len(sites), 1))
+    rates[:, :classes] = class_patterns.rates(sites >> 32, counts[:, 1].astype(float), counts.sum(axis=1, dtype=float))
+    start = np.tile(np.eye(classes, _KINDS) + 1e-3, (training.regions, 1, 1))
+    shares = _ShareFit(training, pieces, start / start.sum(axis=2, keepdims=True))
+    likelihood, _ = kinds.kind_likelihoods(kinds.with_errors(rates, ErrorRates()), rows, pieces.calls, pieces.offsets)
+    for _ in range(_LEARN_EVERY):
+        shares.step(likelihood.copy())
+    return _finished(training, sites, rates, levels, shares)
+
+
+def _finished(
+    training: TrainingSet, sites: np.ndarray, rates: np.ndarray, levels: np.ndarray, shares: _ShareFit
+) -> Epialleles:
+    """A CpG that training never saw gets its region's mean rates."""
     unseen = np.tile(special.expit(levels), (training.regions, 1))
-    unseen = (unseen + by_region @ rates) / (1 + by_region.sum(axis=1))[:, None]
+    np.add.at(unseen, sites >> 32, rates)
+    unseen /= 1 + np.bincount(sites >> 32, minlength=training.regions)[:, None]
     return Epialleles(sites, np.concatenate([rates, unseen]).astype(np.float32), _stored(_purified(shares, training)))
-
-
-def _newton(
-    pool: Callable[[np.ndarray], np.ndarray],
-    methylated: np.ndarray,
-    total: np.ndarray,
-    expected: np.ndarray,
-    current: np.ndarray | float,
-    precision: float,
-) -> np.ndarray:
-    """A step for the logits that `pool` gathers the counts of, under a normal prior around 0."""
-    slope = pool(methylated - total * expected) - precision * current
-    return np.clip(slope / (pool(total * expected * (1 - expected)) + precision), -1, 1)
 
 
 def _purified(fit: _ShareFit, training: TrainingSet) -> np.ndarray:

@@ -1,6 +1,6 @@
 """The methods by name: fitting one, with its choices made by cross-validation, and restoring one."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from functools import partial
 from typing import Any, NamedTuple
@@ -10,7 +10,7 @@ import numpy as np
 from methylume.classifiers import cancerdetector, epialleles
 from methylume.classifiers.base import Classifier, TrainingSet
 from methylume.classifiers.betabinomial import BetaBinomial
-from methylume.classifiers.epialleles import Epialleles, Shape
+from methylume.classifiers.epialleles import Epialleles
 from methylume.classifiers.hmm import HiddenMarkov
 from methylume.classifiers.per_region import PerRegion
 from methylume.classifiers.validation import Fold, Tested, run_trial
@@ -45,18 +45,24 @@ def fit(
 
 
 def _fit_ours(method: Method, everything: TrainingSet, folds: Sequence[Fold], seed: int, compute: Compute) -> Fitted:
-    def count_model(shape: Shape, index: int) -> Epialleles:
-        return epialleles.fit(folds[index].training, shape, seed)
+    fitters: dict[str, Callable[[TrainingSet], Epialleles]] = {
+        shape.name: partial(epialleles.fit, shape=shape, seed=seed) for shape in epialleles.SHAPES
+    }
+    if epialleles.can_be_patterns(everything):
+        fitters["one pattern a class"] = epialleles.fit_patterns
+
+    def count_model(name: str, index: int) -> Epialleles:
+        return fitters[name](folds[index].training)
 
     best: list[Tested] | None = None
     variants = []
-    for shape in epialleles.SHAPES:
-        trial, gain = run_trial(shape.name, partial(count_model, shape), folds, best, compute, compute.threads)
-        variants += [(shape.name, gain.mean, gain.error, gain.preferable)] if best else []
+    for name in fitters:
+        trial, gain = run_trial(name, partial(count_model, name), folds, best, compute, compute.threads)
+        variants += [(name, gain.mean, gain.error, gain.preferable)] if best else []
         if best is None or gain.preferable:
-            best, chosen = trial, shape
+            best, chosen = trial, name
     assert best is not None
-    base, choices = epialleles.fit(everything, chosen, seed), {"kinds": chosen.name, "variants": variants}
+    base, choices = fitters[chosen](everything), {"kinds": chosen, "variants": variants}
     if method == "epialleles":
         return Fitted(base, best, choices)
 
