@@ -16,6 +16,8 @@ _MISFIT_POWERS = np.array([1.5, 2])
 """A class's misfit grows faster than its fraction: between linearly, where it is unlike anything, and as the square."""
 _ATLAS_SPREAD = 0.1
 """An atlas has no donors to hold out, so each type's estimate is assumed to be this far off, relative to its size."""
+ATLAS_STRENGTH = 0.25
+"""And each type's cells are assumed to show its markers this much more or less than the atlas says."""
 
 
 class Check(NamedTuple):

@@ -36,8 +36,9 @@ class Misfit(NamedTuple):
         return bool((self.mean > _MARGIN * usual + slack + 3 * self.error).any())
 
 
-def _level_log_likelihood(pieces: Pieces) -> np.ndarray:
-    return np.outer(pieces.methylated, np.log(_LEVELS)) + np.outer(pieces.cpgs - pieces.methylated, np.log1p(-_LEVELS))
+def _level_log_likelihood(pieces: Pieces, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
+    methylated = pieces.methylated[rows]
+    return np.outer(methylated, np.log(_LEVELS)) + np.outer(pieces.cpgs[rows] - methylated, np.log1p(-_LEVELS))
 
 
 def _members(region: np.ndarray, weight: np.ndarray) -> sparse.csr_array:
@@ -52,7 +53,7 @@ def misfit(evidence: Evidence, fractions: np.ndarray) -> Misfit:
     region, weight = pieces.region[rows], pieces.weight[rows]
     classes = evidence.piece_log_likelihood[rows][:, np.argsort(-fractions, kind="stable")[:_MAX_CLASSES]]
     mixed = evidence.log_mixture(fractions)[rows, None]
-    log_ratios = np.column_stack([mixed, classes, _level_log_likelihood(pieces)[rows]]) - mixed
+    log_ratios = np.column_stack([mixed, classes, _level_log_likelihood(pieces, rows)]) - mixed
     ratios = np.exp(np.clip(log_ratios, -30, _MAX_LOG_RATIO))
     with_levels, without = _gain(ratios, region, weight), _gain(ratios[:, : -len(_LEVELS)], region, weight)
     gains = np.column_stack([with_levels, with_levels - without])

@@ -82,19 +82,29 @@ class _Surface:
 
 
 def estimate(
-    evidence: Evidence, fractions: np.ndarray, spread: np.ndarray, scatter: np.ndarray, limits: bool = True
+    evidence: Evidence,
+    fractions: np.ndarray,
+    spread: np.ndarray,
+    scatter: np.ndarray,
+    limits: bool = True,
+    strength: float = 0.0,
 ) -> Estimate:
     """Intervals and tests for the maximum-likelihood `fractions`.
 
     `spread[d, c]` and `scatter[d, c]` are variances that a pure sample of class d gives the estimate of class c:
-    the first unseen within a sample, the second the usual disagreement between regions.
+    the first unseen within a sample, the second the usual disagreement between regions. `strength` is how far,
+    relative to its size, each class may show its markers more or less than its reference does.
     """
     surface = _Surface(evidence, fractions)
-    rows = [_infer(surface, label, spread[:, label], scatter[:, label], limits) for label in range(len(spread))]
+    rows = [
+        _infer(surface, label, spread[:, label], scatter[:, label], limits, strength) for label in range(len(spread))
+    ]
     return Estimate(surface.fractions, *np.array(rows).T)
 
 
-def _infer(surface: _Surface, label: int, spread: np.ndarray, scatter: np.ndarray, limits: bool) -> tuple[float, ...]:
+def _infer(
+    surface: _Surface, label: int, spread: np.ndarray, scatter: np.ndarray, limits: bool, strength: float
+) -> tuple[float, ...]:
     fraction, covariance = surface.fractions[label], surface.covariance(label, surface.free)
     variance, direction = covariance[label], covariance / covariance[label]
     squares = (surface.region_scores @ covariance) ** 2
@@ -109,7 +119,9 @@ def _infer(surface: _Surface, label: int, spread: np.ndarray, scatter: np.ndarra
 
     def outside(value: float) -> float:
         """The variance, from donors and references, if the fraction were `value`."""
-        return float(surface.moved(label, direction, value) ** 2 @ spread)
+        squares = surface.moved(label, direction, value) ** 2
+        # Fractions sum to 1, so one class's strength moves all of them, and that of a class that is alone moves none.
+        return float(squares @ spread + (strength * value) ** 2 * (1 - 2 * value + squares.sum()))
 
     def z(value: float) -> float:
         deviance = surface.deviance(surface.moved(label, direction, value)) / dispersion

@@ -8,6 +8,7 @@ import numpy as np
 
 from methylume.deconvolution import fit_check, intervals, mixture, published
 from methylume.deconvolution.by_region import ByRegion, by_region
+from methylume.deconvolution.calibration import ATLAS_STRENGTH
 from methylume.deconvolution.error_rates import estimate_errors
 from methylume.deconvolution.intervals import Estimate
 from methylume.errors import UsageError
@@ -79,7 +80,10 @@ class Estimation:
         elif fits and evidence.normalised:
             fits = not fit_check.lacks_a_type(evidence, target)
         if options.estimator == "mixture":
-            estimate = intervals.estimate(evidence, fractions, calibration.spread, calibration.scatter)
+            strength = ATLAS_STRENGTH if model.adapt else 0
+            estimate = intervals.estimate(
+                evidence, fractions, calibration.spread, calibration.scatter, strength=strength
+            )
         else:
             estimate = Estimate.bare(self._published(evidence))
         regions = by_region(evidence, estimate.fraction)

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from methylume.errors import MethylumeError, WrongGenomeError
 from methylume.formats import files
@@ -117,7 +116,7 @@ def _predicted(observed: Observed, model: SiteModel, compute: Compute) -> pd.Dat
     return site_columns(observed.sites, observed.reference).assign(
         methylated=observed.methylated,
         probability=np.concatenate(list(track(model.probabilities(observed.places, compute), "predicting"))),
-        by_cpg_count=special.expit(line["slope"] * cpgs.astype(float) + line["intercept"]),
+        by_cpg_count=np.interp(cpgs, line["cpgs"], line["methylated"]),
     )
 
 

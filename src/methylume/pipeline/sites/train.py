@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from sklearn.linear_model import LogisticRegression
+import pandas as pd
 
 from methylume.errors import UsageError
 from methylume.formats import files
@@ -78,12 +78,11 @@ def fit(observed: Observed, method: str, options: SiteOptions, seed: int, comput
     if validation["auroc"] < _MIN_AUROC:
         log.warning("That is hardly better than guessing, so this model's predictions mean little.")
     cpgs = own.places.gather(motifs.Counter(["CG"], options.window), options.window, compute.threads)
-    by_count = LogisticRegression().fit(cpgs.astype(float), own.methylated)
     about = {
         "seed": seed,
         "sites": len(own.sites),
         "methylated": float(own.methylated.mean()),
-        "cpg_count": {"slope": by_count.coef_.item(), "intercept": by_count.intercept_.item()},
+        "cpg_count": _by_count(cpgs[:, 0], own.methylated),
         "validation": {name: None if np.isnan(value) else value for name, value in validation.items()},
     }
     about |= {"choices": fitted.choices, "history": fitted.history, "motifs": fitted.motifs}
@@ -105,3 +104,9 @@ def _training_sites(observed: Observed, options: SiteOptions, gap: int, seed: in
     own = observed.take(rows)
     log.info("Training on %s. %s are held out for `sites evaluate`.", own.balance(), f"{tested.sum():,}")
     return own
+
+
+def _by_count(cpgs: np.ndarray, methylated: np.ndarray) -> dict[str, list[float]]:
+    """The baseline: methylation against the CpG count, in twentieths of the sites. It need not only rise or fall."""
+    group = np.searchsorted(np.quantile(cpgs, np.linspace(0, 1, 21)), cpgs)
+    return pd.DataFrame({"cpgs": cpgs, "methylated": methylated}).groupby(group).mean().to_dict("list")
