@@ -74,7 +74,15 @@ def test_joined_runs_equal_one_run(runs, tmp_path):
 
 
 def test_groups_are_tested_against_the_control(runs, tmp_path, cli):
-    rows = ["=h1;Healthy", "007;healthy", "NA;Healthy", "p1.bam;Stage 10", "p2;Stage 10", "p3;Stage 2", "p4;Stage 2"]
+    rows = [
+        "=h1;Healthy",
+        "007;healthy",
+        "NA;ｈｅａｌｔｈｙ.",
+        "p1.bam;Stage 10",
+        "p2;Stage 10",
+        "p3;Stage 2",
+        "p4;Stage 2",
+    ]
     (tmp_path / "groups.csv").write_text("\n".join(["My cohort", "Sample ID;Stage", *rows]))
     assert cli("report", runs / "all", "--groups", tmp_path / "groups.csv", "--out", tmp_path).status == 0
     tests = pd.read_csv(tmp_path / "comparisons.tsv", sep="\t")

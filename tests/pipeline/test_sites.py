@@ -162,6 +162,13 @@ def test_sites_and_regions_in_any_layout_get_the_same_values(world, tmp_path, li
     pd.testing.assert_frame_equal(found, expected, atol=1e-6)
 
 
+def test_a_bare_list_may_have_a_title_and_a_header(world, tmp_path):
+    first = world.drawn.counts.sites[0]
+    (tmp_path / "list.csv").write_text(f"My sites\nPos;Chr\n{first + 1};1\n100051;1\n")
+    found = methylume.predict_sites(tmp_path / "list.csv", world.model, reference=world.genome)
+    assert found["start"].tolist() == [first, 100_051] and np.isnan(found["probability"][1])
+
+
 GENES = {
     "bed": "chr1\t150000\t170000\tA\t0\t+\nchr1\t5000\t30001\t=B\t0\t-\n",
     "gtf": '#!genome\nchr1\tx\tgene\t150001\t170000\t.\t+\t.\tgene_id "1"; gene_name "A";\n'

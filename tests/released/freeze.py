@@ -18,16 +18,21 @@ import methylume
 from methylume.classifiers import bert
 from methylume.classifiers.compact import Compact
 from methylume.classifiers.compact_network import Network
+from methylume.formats.results import write_table
+from methylume.formats.site_table import coverage_table
 from methylume.options import SEQUENCE_METHODS, Method
+from methylume.pipeline.sites.train import applicable
+from methylume.sequence import resnet
 from methylume.simulation.alignments import write_bam, write_fasta
 from methylume.simulation.population import Population
+from methylume.simulation.sequence_methylome import SequenceMethylome
 
 
 def thinned(network):
-    """Zero most rows of the large layers, so that they compress."""
+    """Fill the large layers with their first weights over and over, so that they compress."""
     for weight in network.parameters():
         if weight.numel() > 5000:
-            weight.data[2:] = 0
+            weight.data[:] = weight.data.flatten()[torch.arange(weight.numel()) % 1009].view(weight.shape)
 
 
 def read_models(folder, scratch, rng):
@@ -62,8 +67,31 @@ def read_models(folder, scratch, rng):
         methylume.deconvolve(sample, model=folder / method).fractions.to_parquet(folder / method / "fractions.parquet")
 
 
+def site_models(folder, scratch, rng):
+    """Between them, these have every classifier and every selector."""
+    drawn, genome, table = SequenceMethylome.draw(rng, 100_000), scratch / "sites.fa", scratch / "sites.cov"
+    write_fasta(drawn.genome, genome)
+    write_fasta(drawn.genome[:10_000], folder / "sites.fa")
+    write_table([coverage_table(drawn.counts)], table, header=False)
+    resnet.Size(0, (1, 1, 1, 1)).body().save_pretrained(scratch / "resnet")
+    for method in ("context", "unet-attention", "cnn-gan", "ffnn-autoencoder", "resnet-attention"):
+        options = applicable(
+            method, methylume.SiteOptions(block_size=10_000, steps=60, pretrained=str(scratch / "resnet"))
+        )
+        model = methylume.train_sites(table, reference=genome, method=method, options=options)
+        if method.startswith(("unet", "cnn", "resnet")):
+            thinned(model.predictor.network)
+            model.predictor.network.classifier.train()  # its batch norms must learn the new weights' outputs
+            for _ in range(30):
+                methylume.predict_sites(None, model, reference=folder / "sites.fa")
+            model.predictor.network.eval()
+        model.save(out := folder / "sites" / method)
+        methylume.write_predicted_sites(None, out, out / "predicted.parquet", reference=folder / "sites.fa")
+
+
 if __name__ == "__main__":
     torch.manual_seed(0)
     with tempfile.TemporaryDirectory() as made, tempfile.TemporaryDirectory() as scratch:
         read_models(Path(made), Path(scratch), np.random.default_rng(0))
+        site_models(Path(made), Path(scratch), np.random.default_rng(0))
         shutil.make_archive(sys.argv[1].removesuffix(".tar.xz"), "xztar", made)

@@ -11,8 +11,10 @@ import methylume
 from methylume.classifiers import bert
 from methylume.options import Method
 
+ARCHIVES = sorted(Path(__file__).parent.glob("*.tar.xz"))
 
-@pytest.fixture(scope="module", params=sorted(Path(__file__).parent.glob("*.tar.xz")), ids=lambda path: path.name)
+
+@pytest.fixture(scope="module", params=ARCHIVES, ids=lambda path: path.name)
 def stored(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("released")
     shutil.unpack_archive(request.param, folder, filter="data")
@@ -29,6 +31,17 @@ def test_a_stored_model_scores_a_stored_read_file_as_it_did(stored, method):
     columns = ["fraction", "lower", "upper", "fragments"]
     found, expected = methylume.deconvolve(sample, model=model).fractions, pd.read_parquet(model / "fractions.parquet")
     pd.testing.assert_frame_equal(found[columns], expected[columns], atol=1e-3, rtol=0)
+
+
+@pytest.mark.parametrize("stored", [path for path in ARCHIVES if path.name != "0.1.0.tar.xz"], indirect=True)
+def test_stored_site_models_predict_as_they_did(stored):
+    models = list((stored / "sites").iterdir())
+    assert len(models) == 5
+    for model in models:
+        expected = pd.read_parquet(model / "predicted.parquet")["probability"]
+        assert expected.std() > 1e-3, model
+        found = methylume.predict_sites(None, model, reference=stored / "sites.fa")["probability"]
+        pd.testing.assert_series_equal(found, expected, atol=1e-4, rtol=0)
 
 
 def test_a_stored_encoder_loads(stored):

@@ -160,12 +160,13 @@ def _columns(table: Table, rows: Rows, labelled: bool) -> dict[str, int]:
     return columns
 
 
+def folded(cell: str) -> str:
+    """Text without the differences that typing makes."""
+    return " ".join(unicodedata.normalize("NFKC", cell).casefold().replace("tumour", "tumor").split()).rstrip(".")
+
+
 def one_spelling(cells: list[str]) -> list[str]:
     """`Tumour` and `tumor` are one label, in its commonest spelling."""
-
-    def folded(cell: str) -> str:
-        return " ".join(unicodedata.normalize("NFKC", cell).casefold().replace("tumour", "tumor").split()).rstrip(".")
-
     spellings = {folded(cell): cell for cell, _ in reversed(Counter(cells).most_common())}
     return [spellings[folded(cell)] for cell in cells]
 

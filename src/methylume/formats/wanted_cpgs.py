@@ -18,6 +18,8 @@ from methylume.genome.sites import SiteCounts
 from methylume.options import SiteFormat, StrPath
 from methylume.progress import log
 
+_POSITION = ("start", "pos", "position", "mapinfo")
+
 
 def wanted_cpgs(
     file: StrPath | None, reference: Reference, chosen: np.ndarray, format: SiteFormat
@@ -32,7 +34,7 @@ def wanted_cpgs(
     elif layout_of(table) and all(is_number(cell) or cell == "NA" for cell in table.head[0][3:4] * (table.width == 6)):
         counts = read_sites(path, reference, listed=True)
     else:
-        counts = _bare_sites(table, reference)
+        counts = _bare_sites(table if table.header else Table(path, frozenset(_POSITION)), reference)
     sites = counts.on(reference.contigs).sites
     return iter([sites[np.isin(contigs.unpack(sites)[0], chosen)]])
 
@@ -53,7 +55,7 @@ def _bare_sites(table: Table, reference: Reference) -> SiteCounts:
     if table.width < 2:
         raise MethylumeError(f"{table.path} lists neither sites nor regions: each line needs a contig and a position.")
     rows = table.read(MAX_ROWS)
-    chrom, position = (table.find(*names) for names in (("chr", "chrom", "chromosome"), ("start", "pos", "position")))
+    chrom, position = (table.find(*names) for names in (("chr", "chrom", "chromosome"), _POSITION))
     codes, names = rows.contigs(chrom or 0)
     sites = contigs.pack(codes, rows.integers(1 if position is None else position))
     counts = SiteCounts.summed(names, sites, *np.zeros((2, len(sites))))

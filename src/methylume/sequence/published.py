@@ -123,15 +123,17 @@ def fit(
             labels = truth[rng.choice(rows, added)]
             rows = np.append(rows, len(truth) + np.arange(added))
             counts, truth = torch.cat([counts, _in_batches(selector.generate, labels)]), torch.cat([truth, labels])
-        features, accuracy = _in_batches(selector, counts), []
+        features, accuracy, losses = _in_batches(selector, counts), [], []
 
         def loss(odds: Tensor, batch: np.ndarray) -> Tensor:
             return functional.binary_cross_entropy_with_logits(odds[:, 0].float(), truth[batch])
 
         def validate() -> float:
+            """The squared error. By log loss, a network that is too sure can lose to one that has learned nothing."""
             odds = _in_batches(classifier, features[some])
             accuracy.append(((odds[:, 0] >= 0) == truth[some]).float().mean().item())
-            return loss(odds, some).item()
+            losses.append(loss(odds, some).item())
+            return functional.mse_loss(odds[:, 0].sigmoid(), truth[some]).item()
 
         history = run(
             classifier,
@@ -149,7 +151,7 @@ def fit(
         validated[some] = model.of_counts(counts[some])
         probed = counts[some[: 2 * _BATCH]].requires_grad_()
         (slopes,) = torch.autograd.grad(classifier(selector(probed)).sum(), probed)
-    curves = asdict(history) | {"validation_accuracy": accuracy}
+    curves = asdict(history) | {"validation_loss": losses, "validation_accuracy": accuracy}
     return Fitted(model, validated, curves, dict(zip(chosen, slopes.mean(dim=0).tolist())), choices)
 
 
