@@ -92,3 +92,10 @@ def test_bam_records(folder, flavour, changes):
     with pysam.BGZFile(str(folder / "damaged.bam"), "wb") as file:
         file.write(bytes(content))
     refused_or_sound(folder / "damaged.bam", reference=folder / "genome.fa" if flavour == "bwameth" else None)
+
+
+def test_an_odd_header_line_does_not_stop_reading(folder):
+    content = gzip.decompress((folder / "bismark.bam").read_bytes())
+    with pysam.BGZFile(str(folder / "odd.bam"), "wb") as file:
+        file.write(content.replace(b"VN:1.6", b"v. 1.6"))
+    assert len(methylume.read(folder / "odd.bam")) == len(methylume.read(folder / "bismark.bam"))

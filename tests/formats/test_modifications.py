@@ -1,3 +1,4 @@
+import array
 import re
 
 import numpy as np
@@ -41,6 +42,8 @@ def chances(path):
         (0, {"MM": "C+76792?,0,0;C+27551?,0,0;", "ML": [100, 10, 100, 10]}, {1: 1, 4: 0}),
         (0, {"MM": "A+a?,0,0;C+m?,0;", "ML": [255, 255, 3]}, {1: 0}),
         (0, {"MM": "C+m?,0,0;G-m?,0,0;", "ML": [255, 255, 255, 0]}, {1: 1}),
+        (0, {"MM": "C+C?,0,0;C+m?,0,0;", "ML": [70, 240, 60, 10]}, {1: 0, 4: 1}),
+        (0, {"MM": "C+m?,1;", "ML": [250], "CG": (array.array("I", [5 << 4]),)}, {4: 1}),
         (0, {"MM": "C+21839.,0;", "ML": [255]}, None),
         (16, {"MM": "A+a.;C+m?;T-a.;", "ML": []}, None),
     ],
@@ -96,3 +99,8 @@ def test_the_specifications_own_vectors(data, tmp_path, name):
         assert known.sum() >= 3
         assert 100.0 * found[known] / modifications.CERTAIN == pytest.approx(np.array(expected)[known], abs=2)
         assert not np.array(expected)[~known].any()
+
+
+def test_a_cigar_of_over_65535_operations_is_read_from_its_tag(tmp_path):
+    fields = record("r", 0, "AA" * 33_000 + "CG", "1M1I" * 33_000 + "2M", MM="C+m?,0;", ML=[255])
+    assert calls_of(methylume.read(write(tmp_path / "x.bam", [fields], length=50_000))) == {"r": {33_000: 1}}

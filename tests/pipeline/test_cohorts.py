@@ -92,6 +92,9 @@ def test_groups_are_tested_against_the_control(runs, tmp_path, cli):
     assert tests["p_value"].tolist() == pytest.approx([2 / 10, 4 / 10, 4 / 35])
     methylume.report(runs / "all", tmp_path)
     assert not (tmp_path / "comparisons.tsv").exists()
+    (tmp_path / "comparisons.tsv").write_text("the user's own")
+    methylume.report(runs / "all", tmp_path)
+    assert (tmp_path / "comparisons.tsv").exists()
 
 
 @pytest.mark.parametrize(

@@ -74,12 +74,12 @@ def site_models(folder, scratch, rng):
     write_fasta(drawn.genome[:10_000], folder / "sites.fa")
     write_table([coverage_table(drawn.counts)], table, header=False)
     resnet.Size(0, (1, 1, 1, 1)).body().save_pretrained(scratch / "resnet")
-    for method in ("context", "unet-attention", "cnn-gan", "ffnn-autoencoder", "resnet-attention"):
+    for method in ("context", "unet-attention", "cnn-autoencoder", "ffnn-gan", "resnet-attention"):
         options = applicable(
             method, methylume.SiteOptions(block_size=10_000, steps=60, pretrained=str(scratch / "resnet"))
         )
         model = methylume.train_sites(table, reference=genome, method=method, options=options)
-        if method.startswith(("unet", "cnn", "resnet")):
+        if method.startswith(("unet", "resnet")):
             thinned(model.predictor.network)
             model.predictor.network.classifier.train()  # its batch norms must learn the new weights' outputs
             for _ in range(30):

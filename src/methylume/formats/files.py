@@ -5,7 +5,7 @@ import fcntl
 import os
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
@@ -172,10 +172,11 @@ def new_file(path: StrPath) -> Iterator[Path]:
 
 
 @contextmanager
-def new_files(folder: StrPath, outdated: Iterable[str] = ()) -> Iterator[Path]:
+def new_files(folder: StrPath, outdated: Mapping[str, bytes] | None = None) -> Iterator[Path]:
     """A folder to write in, whose files move into `folder` only if the block ends well.
 
     Other files there stay, but for the `outdated`: outputs that an earlier run may have made and this one need not.
+    Each is named with the bytes that it starts with, so that a user's own file of that name stays too.
     """
     folder = Path(folder).resolve()
     with _staging(folder if folder.exists() else folder.parent, folder) as staging:
@@ -187,14 +188,16 @@ def new_files(folder: StrPath, outdated: Iterable[str] = ()) -> Iterator[Path]:
                 return
         # Ctrl-C strikes the main thread alone, so it cannot leave the files of two runs side by side.
         with locked(folder), ThreadPoolExecutor(1) as thread:
-            thread.submit(_move, made, folder, outdated).result()
+            thread.submit(_move, made, folder, outdated or {}).result()
 
 
-def _move(made: Path, folder: Path, outdated: Iterable[str]) -> None:
+def _move(made: Path, folder: Path, outdated: Mapping[str, bytes]) -> None:
     names = sorted(file.name for file in made.iterdir())
     for name in names:
         if (made / name).is_dir() and (folder / name).is_dir():
             (folder / name).rename(made.with_name(f"old-{name}"))
         (made / name).replace(folder / name)
     for name in {*outdated} - {*names}:
-        (folder / name).unlink(missing_ok=True)
+        with suppress(OSError), (folder / name).open("rb") as file:
+            if file.read(len(outdated[name])) == outdated[name]:
+                (folder / name).unlink()

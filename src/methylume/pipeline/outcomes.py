@@ -28,6 +28,7 @@ FRACTIONS, REGIONS, RUN, DETAILS, COMPARISONS = OUTPUTS = (
     "details.json",
     "comparisons.tsv",
 )
+OUTDATED = {COMPARISONS: b"cell_type\tgroup\tcontrol\t"}
 _ROWS_AT_ONCE = 500_000
 
 
@@ -98,7 +99,7 @@ class Deconvolution:
 
     def save(self, folder: StrPath) -> None:
         details = {name: own.detail for name, own in self._outcomes.items() if own.detail}
-        with files.new_files(folder, OUTPUTS) as made:
+        with files.new_files(folder, OUTDATED) as made:
             results.write_table(self._region_tables(), made / REGIONS)
             write_cohort(made, self.fractions, self.run, details)
 

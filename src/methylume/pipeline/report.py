@@ -15,7 +15,7 @@ from methylume.formats import files, results
 from methylume.formats.groups import Groups, read_groups
 from methylume.learning.metrics import benjamini_hochberg
 from methylume.options import StrPath
-from methylume.pipeline.outcomes import COMPARISONS, DETAILS, FRACTIONS, OUTPUTS, REGIONS, RUN, write_cohort
+from methylume.pipeline.outcomes import COMPARISONS, DETAILS, FRACTIONS, OUTDATED, OUTPUTS, REGIONS, RUN, write_cohort
 from methylume.progress import log
 from methylume.reporting.page import Section
 from methylume.reporting.samples import focus_of
@@ -61,7 +61,7 @@ def report(
         tests, section = _compared(fractions, grouping, about["settings"].get("normal"))
         sections.append(section)
     if out is not None:
-        with files.new_files(out, OUTPUTS) as made:
+        with files.new_files(out, OUTDATED) as made:
             _join_tables([run.folder / REGIONS for run in read], made / REGIONS)
             if tests is not None:
                 results.write_table([tests], made / COMPARISONS)

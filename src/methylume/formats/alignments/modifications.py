@@ -14,6 +14,7 @@ _LETTER_C, _LETTER_G, _LETTER_N = b"CGN"
 # Z and Y are 5mC and 5hmC in early Nanopore files; the numbers are their ChEBI codes; C is any modification.
 _METHYL = (*b"mZC", 27551)
 _HYDROXYMETHYL = (*b"hY", 76792)
+_ANY = ord("C")
 _MAX_CODES = 16
 
 
@@ -25,7 +26,7 @@ def methylation(data: np.ndarray, record: np.record, out: np.ndarray) -> bool:
     """
     length, backwards = record.length, record.flag & REVERSE != 0
     out[:length] = UNKNOWN
-    hydroxy = np.zeros(length, dtype=np.int16)
+    hydroxy, of_any = np.zeros(length, dtype=np.int16), np.zeros(length, dtype=np.int16)
     codes = np.empty(_MAX_CODES, dtype=np.int64)
     places = np.empty(length + 1, dtype=np.int32)
     listed_for = -1
@@ -70,7 +71,9 @@ def methylation(data: np.ndarray, record: np.record, out: np.ndarray) -> bool:
                 index = places[place]
                 for kind in range(kinds):
                     chance = 2 * np.int64(data[record.ml_at + used + kind]) + 1 if record.ml_at else CERTAIN
-                    if codes[kind] in _METHYL:
+                    if codes[kind] == _ANY:  # it includes the others, so it is not added to them
+                        out[index], of_any[index] = max(out[index], 0), chance
+                    elif codes[kind] in _METHYL:
                         out[index] = min(max(out[index], 0) + chance, CERTAIN)
                     elif codes[kind] in _HYDROXYMETHYL:
                         hydroxy[index] = chance
@@ -80,7 +83,8 @@ def methylation(data: np.ndarray, record: np.record, out: np.ndarray) -> bool:
         elif data[at]:
             return False
     for index in range(length):
-        out[index] = min(out[index] + hydroxy[index] * (out[index] != UNKNOWN), CERTAIN)
+        if out[index] != UNKNOWN:
+            out[index] = min(max(out[index] + hydroxy[index], of_any[index]), CERTAIN)
     return not record.ml_at or used == record.probabilities
 
 

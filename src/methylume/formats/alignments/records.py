@@ -83,6 +83,12 @@ def describe(data: np.ndarray, offsets: np.ndarray, contigs: int) -> np.ndarray:
 
 
 @kernel
+def _clips_everything(data: np.ndarray, record: np.record) -> bool:
+    """Whether the CIGAR only stands in for one of over 65,535 operations, which is in the tag CG."""
+    return record.operations > 0 and int32_at(data, record.cigar_at) == (record.length << 4 | SOFT_CLIP)
+
+
+@kernel
 def _read_tags(data: np.ndarray, at: int, stop: int, record: np.record) -> int:
     """Note the tags that matter in `record`, and return MN or -1. Values are checked, since tag names clash."""
     tagged_length = -1
@@ -116,6 +122,6 @@ def _read_tags(data: np.ndarray, at: int, stop: int, record: np.record) -> int:
             tagged_length = 0
             for byte in range(size):
                 tagged_length |= int(data[value + byte]) << 8 * byte
-        elif tag == _CG and kind == _ARRAY and _SIZES[first] == 4:  # a CIGAR of over 65,535 operations
+        elif tag == _CG and kind == _ARRAY and _SIZES[first] == 4 and _clips_everything(data, record):
             record.cigar_at, record.operations = value + 5, (size - 5) // 4
     return tagged_length

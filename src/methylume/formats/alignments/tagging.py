@@ -20,7 +20,7 @@ def write_tagged(
 ) -> None:
     """Copy every record, tagging those whose name is in `classes`. A file sorted by position gets an index."""
     stream, out = AlignmentStream(path, reference, threads), Path(out)
-    with files.new_files(out.parent, [f"{out.name}.bai", f"{out.name}.csi"]) as made, stream.opened() as file:
+    with files.new_files(out.parent, {f"{out.name}.bai": b"", f"{out.name}.csi": b""}) as made, stream.opened() as file:
         in_order, previous, temporary = True, (0, 0), made / out.name
         with pysam.AlignmentFile(str(temporary), "wb", template=file, threads=threads) as copy:
             for record in track(stream.decoded(file, file.fetch(until_eof=True)), f"writing {out.name}"):

@@ -51,7 +51,7 @@ def evaluate_sites(
     observed = Observed.read(tables, Reference(reference), site_filter or SiteFilter())
     result = evaluate(observed, model, genes, Compute(thread_count(threads), device))
     if out is not None:
-        with files.new_files(out, _OUTPUTS) as made:
+        with files.new_files(out, {_OUTPUTS[-1]: b"chrom\tstart\tend\tname\theld_out\t"}) as made:
             for name, table in zip(_OUTPUTS, (result.metrics, result.predictions, result.promoters)):
                 if table is not None:
                     write_table([table], made / name)

@@ -23,7 +23,7 @@ from methylume.learning import model_folder
 from methylume.options import EstimateOptions, MarkerOptions, Method, NetworkOptions, ReadOptions, StrPath
 from methylume.parallel import thread_count
 from methylume.pipeline.deconvolve import list_samples
-from methylume.pipeline.outcomes import OUTPUTS, RUN
+from methylume.pipeline.outcomes import OUTDATED, OUTPUTS, RUN
 from methylume.pipeline.report import report
 from methylume.pipeline.train import check_method
 from methylume.pipeline.workflow.plan import Job, Plan
@@ -105,7 +105,7 @@ def workflow(
         _snakemake(work, planned, executor, lock)
         with files.new_files(Path(out) / _MODEL) as made:
             _copy(work / planned[-1].inputs[0], made)
-        with files.new_files(out, OUTPUTS) as made:
+        with files.new_files(out, OUTDATED) as made:
             _copy(work / planned[-1].output, made)
         about = json.loads((Path(out) / RUN).read_bytes())["samples"]
         failures = {name: own["error"] for name, own in about.items() if "error" in own}
