@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
+from sklearn.linear_model import LogisticRegression
 
 from methylume.errors import UsageError
 from methylume.formats import files
@@ -107,6 +107,8 @@ def _training_sites(observed: Observed, options: SiteOptions, gap: int, seed: in
 
 
 def _by_count(cpgs: np.ndarray, methylated: np.ndarray) -> dict[str, list[float]]:
-    """The baseline: methylation against the CpG count, in twentieths of the sites. It need not only rise or fall."""
-    group = np.searchsorted(np.quantile(cpgs, np.linspace(0, 1, 21)), cpgs)
-    return pd.DataFrame({"cpgs": cpgs, "methylated": methylated}).groupby(group).mean().to_dict("list")
+    """The baseline: methylation at each CpG count, by a logistic curve that may rise and then fall."""
+    counts = np.arange(cpgs.max() + 1)
+    terms = np.sqrt(counts[:, None]) ** [1, 2]
+    curve = LogisticRegression(max_iter=1000).fit(terms[cpgs.astype(int)], methylated).predict_proba(terms)[:, 1]
+    return {"cpgs": counts.tolist(), "methylated": curve.tolist()}
