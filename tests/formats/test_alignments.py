@@ -235,3 +235,10 @@ def test_a_cut_or_corrupted_bam_is_refused(fasta, share, cut):
     path.write_bytes(path.read_bytes()[: int(share * len(whole))] if cut else whole)
     with pytest.raises(MethylumeError, match="truncated or damaged"):
         read(path)
+
+
+@pytest.mark.parametrize(("last_methylated", "trim"), [(False, [0, 2, 0, 0]), (True, [0, 0, 0, 0])])
+def test_the_cytosine_that_rrbs_fills_in_is_trimmed(tmp_path, last_methylated, trim):
+    bases, states = "T" * 20 + "CG" + "T" * 20 + "CG", "." * 20 + "Z" + "." * 21 + "zZ"[last_methylated] + "."
+    records = [record(str(n), 100 * n, bases, XM=states, XG="CT") for n in range(150)]
+    assert methylume.read(write(tmp_path / "x.bam", records)).source.trim == trim
