@@ -1,13 +1,15 @@
-"""Every command and its library function, on small, usual and tenfold simulated inputs, with peak memory."""
+"""Every command and its library function, on small, usual and tenfold simulated inputs, with peak memory.
+
+ONLY=train,deconvolve picks some.
+"""
 
 import os
 import shutil
-import time
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from harness import METHYLUME, main, show, timed
+from harness import METHYLUME, clocked, main, show, timed
 
 import methylume
 from methylume.formats.results import write_table
@@ -101,20 +103,6 @@ def inputs(rng, scale):
     )
 
 
-def in_library(function):
-    """Seconds, and how far the process's memory rose, in MB. Needs Linux."""
-
-    def memory(kind):
-        return next(
-            int(line.split()[1]) / 1024 for line in Path("/proc/self/status").read_text().splitlines() if kind in line
-        )
-
-    Path("/proc/self/clear_refs").write_text("5")
-    before, started = memory("VmRSS"), time.perf_counter()
-    function()
-    return time.perf_counter() - started, memory("VmHWM") - before
-
-
 def measure(scale, scratch, seed):
     os.chdir(scratch)
     inputs(np.random.default_rng(seed), scale)
@@ -124,10 +112,10 @@ def measure(scale, scratch, seed):
             continue
         for _ in range(2 if scale == 1 and name != "workflow" else 1):  # the first call imports and compiles
             shutil.rmtree("out", ignore_errors=True)
-            library = in_library(function)
+            library = clocked(function, 1)
         shutil.rmtree("out", ignore_errors=True)
-        rows[name] = [*timed([*METHYLUME, *name.split(), *arguments.split()]), *library]
-    show(pd.DataFrame(rows, ["command s", "command MB", "library s", "library MB more"]).T.round(2))
+        rows[name] = [*timed([*METHYLUME, *name.split(), *arguments.split()]), library]
+    show(pd.DataFrame(rows, ["command s", "command MB", "library s"]).T.round(2))
     os.chdir(scratch.parent)
 
 
@@ -135,7 +123,7 @@ def small(scratch, seed):
     """as `inputs` says; also the commands that have one size"""
     measure(SCALES["small"], scratch, seed)
     print("--help:", timed([*METHYLUME, "--help"], 5))
-    print("demo:", timed([*METHYLUME, "demo"]), "library:", in_library(methylume.demo))
+    print("demo:", timed([*METHYLUME, "demo"]), "library:", clocked(methylume.demo, 1))
 
 
 def usual(scratch, seed):

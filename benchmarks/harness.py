@@ -3,6 +3,7 @@
 import argparse
 import logging
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -22,7 +23,9 @@ class Cost(NamedTuple):
 def timed(command, repeats=1):
     """The median wall time and the peak memory of a whole command. Needs GNU time."""
     costs = []
-    for _ in range(repeats):
+    for repeat in range(repeats):
+        if repeat and "--out" in command:  # or the command would find its work done
+            shutil.rmtree(Path(command[command.index("--out") + 1]) / ".methylume-finished", ignore_errors=True)
         with tempfile.NamedTemporaryFile("r") as report:
             started = time.perf_counter()
             done = subprocess.run(
