@@ -42,6 +42,12 @@ def existing(path: StrPath) -> Path:
     return path
 
 
+def one_or_more(paths: StrPath | Sequence[StrPath], what: str) -> list[StrPath]:
+    if not (listed := [paths] if isinstance(paths, str | os.PathLike) else list(paths)):
+        raise UsageError(f"no {what} was given.")
+    return listed
+
+
 def near_name(path: Path) -> str:
     return suggestion(path.name, (other.name for other in path.parent.glob("*")))
 

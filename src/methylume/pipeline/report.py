@@ -1,7 +1,6 @@
 """`report`: several runs as one, and groups compared."""
 
 import json
-import os
 import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -45,11 +44,7 @@ def report(
     control_group: str | None = None,
 ) -> Report:
     """Join the folders that `deconvolve` wrote. `groups` is a table of `sample` and `group`."""
-    folders = list(
-        dict.fromkeys(Path(run).resolve() for run in ([runs] if isinstance(runs, str | os.PathLike) else runs))
-    )
-    if not folders:
-        raise UsageError("no folder of results was given.")
+    folders = list(dict.fromkeys(Path(run).resolve() for run in files.one_or_more(runs, "folder of results")))
     if out is not None and len(folders) > 1 and Path(out).resolve() in folders:
         raise UsageError(f"the output {out} is also one of the runs. Choose another folder.")
     files.check_outputs(out, OUTPUTS, [groups])

@@ -20,7 +20,7 @@ from methylume.pipeline.sites.observed import Observed, Tables, listed
 from methylume.pipeline.sites.predict import site_columns
 from methylume.progress import log, track
 from methylume.reporting import sites as report
-from methylume.sequence import motifs, split
+from methylume.sequence import split
 
 _OUTPUTS = ("metrics.tsv", "predictions.tsv.gz", "promoters.tsv")
 
@@ -111,12 +111,11 @@ def _held_out(observed: Observed, model: SiteModel) -> dict[str, np.ndarray]:
 
 
 def _predicted(observed: Observed, model: SiteModel, compute: Compute) -> pd.DataFrame:
-    window, line = model.options.window, model.training["cpg_count"]
-    cpgs = observed.places.gather(motifs.Counter(["CG"], window), window, compute.threads)[:, 0]
+    cpgs, curve = observed.cpg_counts(model.options.window, compute.threads), model.training["cpg_count"]
     return site_columns(observed.sites, observed.reference).assign(
         methylated=observed.methylated,
         probability=np.concatenate(list(track(model.probabilities(observed.places, compute), "predicting"))),
-        by_cpg_count=np.interp(cpgs, line["cpgs"], line["methylated"]),
+        by_cpg_count=np.interp(cpgs, curve["cpgs"], curve["methylated"]),
     )
 
 

@@ -1,6 +1,5 @@
 """Site tables as CpGs of two classes."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias
@@ -8,21 +7,21 @@ from typing import TypeAlias
 import numpy as np
 
 from methylume.errors import MethylumeError, UsageError, suggestion
+from methylume.formats import files
 from methylume.formats.fasta import Reference
 from methylume.formats.site_table import read_sites
 from methylume.genome import contigs
 from methylume.genome.sites import SiteSum
 from methylume.options import SiteFilter, StrPath
 from methylume.progress import log
+from methylume.sequence import motifs
 from methylume.sequence.windows import Places
 
 Tables: TypeAlias = StrPath | Sequence[StrPath]
 
 
 def listed(tables: Tables) -> list[StrPath]:
-    if not (paths := [tables] if isinstance(tables, str | os.PathLike) else list(tables)):
-        raise UsageError("no site table was given.")
-    return paths
+    return files.one_or_more(tables, "site table")
 
 
 def wanted_contigs(names: str, reference: Reference) -> np.ndarray:
@@ -70,6 +69,10 @@ class Observed:
 
     def take(self, rows: np.ndarray) -> "Observed":
         return replace(self, sites=self.sites[rows], methylated=self.methylated[rows])
+
+    def cpg_counts(self, window: int, threads: int) -> np.ndarray:
+        """What the baseline reads."""
+        return self.places.gather(motifs.Counter(["CG"], window), window, threads)[:, 0]
 
     def balance(self) -> str:
         share = f", {self.methylated.mean():.1%} of them methylated" if len(self.sites) else ""

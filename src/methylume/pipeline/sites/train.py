@@ -17,7 +17,7 @@ from methylume.parallel import Compute, process_rank, thread_count
 from methylume.pipeline.sites.model import SiteModel, span_of
 from methylume.pipeline.sites.observed import Observed, Tables
 from methylume.progress import log
-from methylume.sequence import context_fit, motifs, split
+from methylume.sequence import context_fit, split
 from methylume.sequence.base import Training
 
 MAX_TRAINING_SITES = 250_000
@@ -40,8 +40,8 @@ def train_sites(
     options, compute = options or SiteOptions(), Compute(thread_count(threads), device)
     require_choice("method", method, SiteMethod)
     require_seed(seed)
-    for name, value in vars(options).items():
-        if value != getattr(applicable(method, options), name):
+    for name, value in vars(applicable(method, options)).items():
+        if value != getattr(options, name):
             raise UsageError(f"--{name.replace('_', '-')} has no meaning for the method {method}.")
     files.check_fresh_folder(out, model_folder.SETTINGS, model_folder.REGIONS)
     model = fit(
@@ -77,12 +77,11 @@ def fit(observed: Observed, method: str, options: SiteOptions, seed: int, comput
     log.info("On %s validation sites: accuracy %.3f, AUROC %.3f.", f"{len(truth):,}", *validation.values())
     if validation["auroc"] < _MIN_AUROC:
         log.warning("That is hardly better than guessing, so this model's predictions mean little.")
-    cpgs = own.places.gather(motifs.Counter(["CG"], options.window), options.window, compute.threads)
     about = {
         "seed": seed,
         "sites": len(own.sites),
         "methylated": float(own.methylated.mean()),
-        "cpg_count": _by_count(cpgs[:, 0], own.methylated),
+        "cpg_count": _by_count(own.cpg_counts(options.window, compute.threads), own.methylated),
         "validation": {name: None if np.isnan(value) else value for name, value in validation.items()},
     }
     about |= {"choices": fitted.choices, "history": fitted.history, "motifs": fitted.motifs}

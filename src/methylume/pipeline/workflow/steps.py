@@ -42,15 +42,14 @@ def _count(plan: Plan, job: Job, folder: Path, threads: int) -> None:
 
 def _candidates(plan: Plan, job: Job, folder: Path, threads: int) -> None:
     design = plan.design(threads)
-    if design.given:
-        tables = [design.given.table]
-    else:
-        require_one_genome([Source(**json.loads((Path(own) / _GENOME).read_bytes())) for own in job.inputs])
-        with tempfile.TemporaryDirectory(dir=folder) as scratch:
-            cohort = Cohort(Path(scratch))
-            for index, counted in enumerate(job.inputs):
-                cohort.include(index, Path(counted))
-            tables = design.candidates(design.search(cohort))
+    if design.given:  # later jobs take those from the plan
+        return
+    require_one_genome([Source(**json.loads((Path(own) / _GENOME).read_bytes())) for own in job.inputs])
+    with tempfile.TemporaryDirectory(dir=folder) as scratch:
+        cohort = Cohort(Path(scratch))
+        for index, counted in enumerate(job.inputs):
+            cohort.include(index, Path(counted))
+        tables = design.candidates(design.search(cohort))
     for number, table in enumerate(tables):
         table.to_parquet(folder / f"{number}.parquet", index=False)
 
