@@ -118,10 +118,11 @@ class Study:
         return [*of_folds, _checked(final, None, self.references)]
 
     def training_set(
-        self, reads: Sequence[Reads], regions: Regions, cut: dict[tuple[Reads, Regions], Pieces]
+        self, reads: Sequence[Reads], regions: Regions, cut: dict[tuple[Reads, Regions], Pieces] | None = None
     ) -> TrainingSet:
         """Sets that are given one `cut` share the pieces that they have in common."""
         references, with_bases, samples = self.references, self.settings.method in SEQUENCE_METHODS, []
+        cut = {} if cut is None else cut
         for index, (fragments, sample, label) in enumerate(zip(reads, references.samples, references.label_of)):
             if len(fragments) and (fragments, regions) not in cut:
                 cut[fragments, regions] = Pieces.cut(fragments, regions, with_bases)[0].distinct()[0]
