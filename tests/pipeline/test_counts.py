@@ -1,5 +1,7 @@
 """Site tables, matrices and atlases as samples, references and controls, in any mix with reads."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -144,6 +146,14 @@ def test_on_an_atlas_liver_damage_is_not_liver_cancer(tmp_path):
     assert found.fractions.query("cell_type == 'hepatocyte'")["fraction"][:2].tolist() == pytest.approx(
         [0.15, 0.5], abs=0.06
     )
+
+
+def test_the_doubt_about_the_organ_outlives_a_merge_of_types(cohort, tmp_path):
+    model = replace(cohort.model, training=cohort.model.training | {"like_organ": ["tumour"]})
+    plasmas = [cohort.population.sample(np.random.default_rng(1), share, 20_000) for share in (0, 0.2)]
+    (groups := tmp_path / "groups.csv").write_text("Cell type,Group\ntumour,any cancer\n")
+    found = methylume.deconvolve(plasmas, model=model, merge_types=groups).summary
+    assert found["origin"][1] == "any cancer" and found["status"].tolist() == ["ok", "may_be_organ"]
 
 
 def test_real_mixtures_of_arrays_are_recovered(data):

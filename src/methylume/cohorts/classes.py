@@ -10,6 +10,7 @@ from methylume.errors import MethylumeError, UsageError
 from methylume.formats.type_groups import read_type_groups
 from methylume.inference.cell_types import Shares
 from methylume.inference.estimator import Estimate
+from methylume.inference.status import SIGNIFICANCE
 from methylume.models.atlas import Atlas
 from methylume.models.model import Model
 from methylume.models.population import Population
@@ -75,6 +76,12 @@ class ReportedClasses:
         classes, unknown = np.split(fractions, [len(self.labels)])
         reported = np.append([classes[list(group)].sum() for group in self.groups], unknown)
         return Estimate(Shares.bare(reported), None, classes, True)
+
+    def detected_class(self, estimate: Estimate) -> str | None:
+        """The likeliest cancer class, under the model's own name for it, if a tumour is detected."""
+        if estimate.tumour is None or not estimate.tumour.p_value < SIGNIFICANCE:
+            return None
+        return self.labels[self.cancers[estimate.tumour.origin.argmax()]]
 
     def tumour_of(self, estimate: Estimate) -> dict[str, Any] | None:
         """A sample's answer, under the names of the columns of summary.tsv."""

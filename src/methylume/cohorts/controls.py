@@ -1,8 +1,12 @@
 """The controls that a sample is scored against: all but those of its own donor."""
 
 from collections.abc import Sequence
+from dataclasses import asdict
 from functools import lru_cache
 from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
 
 from methylume.errors import MethylumeError
 from methylume.formats.sheet import Sample
@@ -11,6 +15,23 @@ from methylume.inference.controls import with_controls
 from methylume.inference.summary import Summary
 from methylume.models.population import Population
 from methylume.names import folded
+
+
+class MeasuredControl(NamedTuple):
+    of_molecules: Summary
+    of_calls: Summary
+
+    def save(self, folder: Path) -> None:
+        for name, summary in self._asdict().items():
+            np.savez(folder / f"{name}.npz", **asdict(summary))
+
+    @classmethod
+    def load(cls, folder: Path) -> "MeasuredControl":
+        def summary(name: str) -> Summary:
+            with np.load(folder / f"{name}.npz") as stored:
+                return Summary(stored["region"], stored["histogram"], float(stored["clumping"]))
+
+        return cls(*map(summary, cls._fields))
 
 
 class Controls:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from methylume.cohorts.classes import ReportedClasses
-from methylume.cohorts.controls import Controls
+from methylume.cohorts.controls import Controls, MeasuredControl
 from methylume.cohorts.failures import attempted
 from methylume.cohorts.reading import Observed, observe
 from methylume.cohorts.results import Deconvolution, Outcome
@@ -53,14 +53,14 @@ def choose_model(
     *,
     options: EstimateOptions,
     cancer: Sequence[str] = (),
-    manifest: StrPath | None = None,
+    manifest: Manifest | None = None,
 ) -> Model | Atlas:
     if (atlas is None) == (model is None):
         raise UsageError("give either --model or --atlas.")
     if atlas is None:
         assert model is not None
         return Model.of(model)
-    table = read_atlas(atlas, Manifest.of(manifest))
+    table = read_atlas(atlas, manifest)
     cancers = cancers_among(table.labels, cancer)
     if table.measure == "levels":
         return model_of_atlas(table, cancers, options.sex_chromosomes)
@@ -80,15 +80,15 @@ class Scoring:
         cancer: Sequence[str] = (),
         controls: Sequence[Sample] = (),
         reference: StrPath | None,
-        manifest: StrPath | None = None,
+        manifest: Manifest | None = None,
         merge_types: StrPath | None = None,
         options: EstimateOptions,
         reading: ReadOptions,
         compute: Compute,
     ) -> None:
-        self._files = CountFiles(Genome.of(reference), Manifest.of(manifest), options.site_format)
-        if self._files.manifest and isinstance(model, Model):
-            model = replace(model, regions=self._files.manifest.place(model.regions))
+        self._files = CountFiles(Genome.of(reference), manifest, options.site_format)
+        if manifest and isinstance(model, Model):
+            model = replace(model, regions=manifest.place(model.regions))
         self._model, self._options, self._reading, self._compute = model, options, reading, compute
         self._classes, self._control_samples = ReportedClasses.of(model, options, cancer, merge_types), controls
         if options.estimator != "mixture":
@@ -108,12 +108,16 @@ class Scoring:
         self._inputs: list[object] = [
             self._settings,
             self._classes,
-            *(path and Path(path) for path in (reference, manifest)),
+            reference and Path(reference),
+            manifest and manifest.path,
         ]
         self._inputs += map(of_sample, controls)
 
     @one_blas_thread()
-    def outcomes(self, samples: Sequence[Sample], finished: ResultCache) -> dict[str, Outcome | MethylumeError]:
+    def outcomes(
+        self, samples: Sequence[Sample], finished: ResultCache, measured: Sequence[MeasuredControl] | None = None
+    ) -> dict[str, Outcome | MethylumeError]:
+        """The controls are read only if they have not been `measured` already."""
         on_disk = not any(isinstance(sample.path, Reads) for sample in (*samples, *self._control_samples))
         by_cohort = self._options.estimator == "metdecode" and self._options.unknown
         shared = fingerprint(*self._inputs, *map(of_sample, samples if by_cohort else ()))
@@ -125,7 +129,7 @@ class Scoring:
             log.info("%d of the %d samples are finished already.", len(outcomes), len(samples))
         missing = [sample for sample in samples if sample.name not in outcomes]
         at_once, each = share_threads(self._compute.threads, len(missing))
-        controls = self._controls() if missing and self._control_samples else None
+        controls = self._controls(measured) if missing and self._control_samples else None
         published = self._published(samples) if missing and self._options.estimator != "mixture" else None
 
         def attempt(sample: Sample) -> Outcome | MethylumeError:
@@ -177,16 +181,18 @@ class Scoring:
         evidence = states.score(model.classifier, pieces, ErrorRates(), compute)
         return Measured(Summary.of(evidence), evidence), self._classes.of_population(fitted)
 
-    def _controls(self) -> tuple[Controls, Controls]:
+    def measure_control(self, control: Sample, threads: int = 1) -> MeasuredControl:
+        observed = self._observe(control, threads)
+        of_molecules = self._measure(observed, self._compute._replace(threads=threads))[0].summary
+        return MeasuredControl(of_molecules, summary_of(observed.counts, self._of_calls.gains))
+
+    def _controls(self, measured: Sequence[MeasuredControl] | None) -> tuple[Controls, Controls]:
         """For samples that are scored by their molecules, and by their calls."""
-        samples, alone = self._control_samples, self._compute._replace(threads=1)
-
-        def summaries(control: Sample) -> tuple[Summary, Summary]:
-            observed = self._observe(control, 1)
-            return self._measure(observed, alone)[0].summary, summary_of(observed.counts, self._of_calls.gains)
-
-        read = track(ordered_map(summaries, samples, self._compute.threads), "reading controls", len(samples))
-        of_molecules, of_calls = zip(*read)
+        samples = self._control_samples
+        if measured is None:
+            reading = ordered_map(self.measure_control, samples, self._compute.threads)
+            measured = list(track(reading, "reading controls", len(samples)))
+        of_molecules, of_calls = zip(*measured)
         return Controls(samples, of_molecules, self._of_molecules), Controls(samples, of_calls, self._of_calls)
 
     def _score(
@@ -243,14 +249,12 @@ class Scoring:
     def _doubts(self, measured: Measured, estimate: Estimate, observed: Observed) -> list[str]:
         model, labels = self._model, self._classes.labels
         training = model.training if isinstance(model, Model) else {}
-        tumour = self._classes.tumour_of(estimate) or {}
-        detected = tumour.get("p_value", 1) < status.SIGNIFICANCE
         holds = {
             "no_signal": isinstance(model, Model) and not model.validation.signal,
             "thin_reference": any(label in labels for label in training.get("thin", ())),
             "few_regions": status.has_few_regions(len(measured.summary.region), len(model.regions)),
             "poor_fit": not estimate.fits or (self._has_other_molecules(measured) and not self._options.unknown),
-            "may_be_organ": detected and tumour["origin"] in training.get("like_organ", ()),
+            "may_be_organ": self._classes.detected_class(estimate) in training.get("like_organ", ()),
             "was_reference": identity(observed.counts) in training.get("identities", ()),
         }
         return [doubt for doubt in status.DOUBTS if holds[doubt]]

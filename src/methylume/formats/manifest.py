@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -37,6 +38,7 @@ def probe_names(cells: pd.Series) -> pd.Series:
 
 @dataclass(frozen=True, eq=False)
 class Manifest:
+    path: Path
     places: pd.DataFrame
     """`chrom` and `start` by probe."""
 
@@ -58,7 +60,7 @@ class Manifest:
         origin = 1 if table.find("seqnames") is not None else _POSITIONS[title]
         places = {"chrom": rows.text(chrom).to_pylist(), "start": rows.integers(position, low=origin) - origin}
         frame = pd.DataFrame(places, pd.Index(names[kept]))
-        return cls(frame[~frame.index.duplicated()])
+        return cls(Path(path), frame[~frame.index.duplicated()])
 
     def place(self, regions: Regions) -> Regions:
         """Probes that it has become their CpG. Other regions stay as they are."""

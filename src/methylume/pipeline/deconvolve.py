@@ -9,6 +9,7 @@ from methylume.cohorts.results import Deconvolution
 from methylume.cohorts.scoring import Scoring, choose_model
 from methylume.errors import MethylumeError
 from methylume.formats.cache import ResultCache
+from methylume.formats.manifest import Manifest
 from methylume.formats.sheet import Input, Samples, list_samples
 from methylume.models.model import Model
 from methylume.options import EstimateOptions, ReadOptions, StrPath, names_of
@@ -43,12 +44,13 @@ def deconvolve(
             "deconvolve", out, [*(samples if isinstance(samples, list) else [samples]), controls, atlas, merge_types]
         )
     options, compute = options or EstimateOptions(), Compute(thread_count(threads), device)
+    probes = Manifest.of(manifest)
     scoring = Scoring(
-        choose_model(model, atlas, options=options, cancer=names_of(cancer), manifest=manifest),
+        choose_model(model, atlas, options=options, cancer=names_of(cancer), manifest=probes),
         cancer=names_of(cancer),
         controls=healthy,
         reference=reference,
-        manifest=manifest,
+        manifest=probes,
         merge_types=merge_types,
         options=options,
         reading=read_options or ReadOptions(),

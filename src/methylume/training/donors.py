@@ -5,10 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from methylume.genome.profiles import call_counts
 from methylume.inference.by_region import by_state
 from methylume.inference.estimator import Estimator
-from methylume.inference.measuring import Measured, identity, measure
+from methylume.inference.measuring import Measured, measure
 from methylume.inference.summary import Summary
 from methylume.learning.classifier import Classifier, LabelledSample, TrainingSet
 from methylume.models import states
@@ -87,9 +86,6 @@ def learn_donors(study: Study, everything: TrainingSet, fitted: Fitted, folds: S
     purities = dict(zip(measured, purity.tolist()))
     population, about = held_out.assess(population, estimates, references, purities)
     about["misfit"] = max(0.0, *(found.misfit for found in measured.values()))
-    about["identities"] = sorted(
-        identity(call_counts(sample.pieces, everything.regions)) for sample in everything.samples
-    )
     about["thin"] = [references.labels[label] for label in thin_classes(summaries, classes.number)]
     return Learned(final, population, about, held_out.finds_new_tumours(estimates, population))
 

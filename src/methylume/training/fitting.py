@@ -12,6 +12,7 @@ from methylume.genome.pieces import Pieces
 from methylume.genome.profiles import call_counts, ratio
 from methylume.genome.reads import Reads
 from methylume.genome.regions import Regions
+from methylume.inference.measuring import identity
 from methylume.models.model import Model
 from methylume.options import SEQUENCE_METHODS
 from methylume.parallel import one_blas_thread, process_rank
@@ -41,16 +42,15 @@ _KEPT_COLUMNS = [
 @one_blas_thread()
 def fit_model(study: Study, reads: list[Reads], regions: list[Regions]) -> Model:
     """`reads` and `regions` are as `Study.read` gives them."""
-    require_one_genome([sample.source for sample in reads if len(sample)])
-    model = fit_counts(study, reads, regions) if study.of_counts else _fit_reads(study, reads, regions)
+    lengths = require_one_genome([sample.source for sample in reads if len(sample)])
+    model = fit_counts(study, reads, regions) if study.of_counts else _fit_reads(study, reads, regions, lengths)
     if process_rank()[0] == 0:
         _log_validation(model)
     return model
 
 
-def _fit_reads(study: Study, reads: list[Reads], regions: list[Regions]) -> Model:
+def _fit_reads(study: Study, reads: list[Reads], regions: list[Regions], lengths: dict[str, int]) -> Model:
     references, settings, final = study.references, study.settings, regions[-1]
-    lengths = require_one_genome([sample.source for sample in reads])
     cut: dict[tuple[Reads, Regions], Pieces] = {}
     everything = study.training_set(reads, final, cut)
     if missing := set(references.labels) - {references.labels[sample.label] for sample in everything.samples}:
@@ -66,8 +66,11 @@ def _fit_reads(study: Study, reads: list[Reads], regions: list[Regions]) -> Mode
         [sample.label for sample in everything.samples], [sample.pieces.count.sum() for sample in everything.samples]
     )
     levels = np.full((len(reads), len(final)), np.nan, np.float32)
+    identities = []
     for sample in everything.samples:
-        levels[sample.row] = ratio(*call_counts(sample.pieces, len(final)))
+        counts = call_counts(sample.pieces, len(final))
+        levels[sample.row] = ratio(*counts)
+        identities.append(identity(counts))
     return Model(
         method=settings.method,
         labels=references.labels,
@@ -81,7 +84,7 @@ def _fit_reads(study: Study, reads: list[Reads], regions: list[Regions]) -> Mode
         contig_lengths={name: length for name, length in lengths.items() if contigs.canonical(name) in used},
         normal=None if references.normal is None else references.labels[references.normal],
         training={"seed": settings.seed, "folds": len(folds), "fragments": sizes.astype(int).tolist(), **fitted.choices}
-        | {"reliability": reliability(fitted.results), **learned.about},
+        | {"reliability": reliability(fitted.results), "identities": sorted(identities), **learned.about},
         reference_levels=levels,
     )
 

@@ -7,19 +7,18 @@ from pathlib import Path
 
 import pandas as pd
 
+from methylume.cohorts.controls import MeasuredControl
 from methylume.cohorts.folder import output_folder
 from methylume.cohorts.joining import join_runs
-from methylume.cohorts.reading import read_for
 from methylume.cohorts.scoring import Scoring
 from methylume.dmr.stored_counts import StoredCounts
 from methylume.formats import files, store
 from methylume.formats.cache import ResultCache
-from methylume.formats.count_file import has_reads
-from methylume.formats.fasta import Genome
+from methylume.formats.manifest import Manifest
 from methylume.formats.results import write_json
 from methylume.genome.reads import Reads, Source
 from methylume.models.model import Model
-from methylume.parallel import Compute
+from methylume.parallel import Compute, one_blas_thread
 from methylume.training.fitting import fit_model
 from methylume.training.references import require_one_genome
 from methylume.workflows.plan import Plan
@@ -80,31 +79,13 @@ class _Job:
         training.write(self.folder, model, study.references.samples, reads)
 
     def extract_control(self) -> None:
-        control, settings = self.plan.controls[self.row], self.plan.settings
-        if not has_reads(control):  # counts are quick to read again
-            return
-        genome, options = Genome.of(settings.reference), control.options(settings.reading)
-        reads, _ = read_for(self._model(), control.path, genome=genome, options=options, threads=self.threads)
-        store.write_store([reads], replace(reads.source, copies_possible=False), self.folder / _READS)  # they are gone
+        with one_blas_thread():
+            self._scoring().measure_control(self.plan.controls[self.row], self.threads).save(self.folder)
 
     def deconvolve(self) -> None:
-        sample, settings, controls = self.plan.cohort[self.row], self.plan.settings, []
-        for control, folder in zip(self.plan.controls, self._outputs("extract_control")):
-            if not has_reads(control) or Path(str(control.path)).resolve() == Path(str(sample.path)).resolve():
-                controls.append(control)  # by its path, the sample is known for this control
-            else:
-                controls.append(replace(control, path=folder / _READS, sample=control.name))
-        scoring = Scoring(
-            self._model(),
-            controls=controls,
-            reference=settings.reference,
-            manifest=settings.manifest,
-            merge_types=self.plan.merge_types,
-            options=replace(self.plan.options, site_format=settings.markers.site_format),
-            reading=settings.reading,
-            compute=Compute(self.threads, settings.device),
-        )
-        scoring.result([sample], scoring.outcomes([sample], ResultCache())).write(self.folder)
+        samples, scoring = [self.plan.cohort[self.row]], self._scoring()
+        controls = [MeasuredControl.load(folder) for folder in self._outputs("extract_control")]
+        scoring.result(samples, scoring.outcomes(samples, ResultCache(), controls)).write(self.folder)
 
     def summarise(self) -> None:
         join_runs(
@@ -121,5 +102,15 @@ class _Job:
     def _candidates(self) -> list[pd.DataFrame]:
         return [pd.read_parquet(path) for path in sorted(self._outputs("candidates")[0].glob("*.parquet"))]
 
-    def _model(self) -> Model:
-        return Model.load(self._outputs("train")[0])
+    def _scoring(self) -> Scoring:
+        settings = self.plan.settings
+        return Scoring(
+            Model.load(self._outputs("train")[0]),
+            controls=self.plan.controls,
+            reference=settings.reference,
+            manifest=Manifest.of(settings.manifest),
+            merge_types=self.plan.merge_types,
+            options=replace(self.plan.options, site_format=settings.markers.site_format),
+            reading=settings.reading,
+            compute=Compute(self.threads, settings.device),
+        )

@@ -9,6 +9,7 @@ from typing import Any
 from methylume.errors import UsageError
 from methylume.formats import files
 from methylume.formats.cache import fingerprint, of_sample
+from methylume.formats.count_file import has_reads
 from methylume.formats.groups import Names
 from methylume.formats.region_table import places_in
 from methylume.formats.sheet import Sample
@@ -80,8 +81,9 @@ class Plan:
         keys["extract"] = for_each(self.references, keys["candidates"])
         method = (settings.method, settings.network, _file(settings.network.pretrained))
         keys["train"] = [fingerprint(keys["extract"], markers, *method)]
-        keys["extract_control"] = for_each(self.controls, keys["train"])
         estimating = (self.options, _file(self.merge_types))
+        by_molecules = all(map(has_reads, self.controls))
+        keys["extract_control"] = for_each(self.controls, keys["train"], by_molecules)
         keys["deconvolve"] = for_each(self.cohort, keys["train"], keys["extract_control"], *estimating)
         keys["summarise"] = [
             fingerprint(keys["deconvolve"], _file(self.groups), self.control_group, self.cancer_groups)
