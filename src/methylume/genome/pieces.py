@@ -133,13 +133,16 @@ class Pieces:
         rows = np.flatnonzero(kept)
         return replace(pieces, count=kept.astype(float)).take(rows[np.argsort(pieces.region[rows], kind="stable")])
 
-    def distinct(self) -> tuple["Pieces", np.ndarray]:
-        """Identical fragments as one row each, ordered by region; and the new row of each old one."""
+    def digests(self) -> np.ndarray:
+        """[fragments]: equal for identical ones."""
         digests = ragged.hash_calls(self.offsets, self.positions, self.calls)
         for bound in () if self.spans is None else self.spans.T:
             digests = ragged.scramble(digests + bound.astype(np.uint64))
-        digests = self.per_fragment(ragged.scramble(digests + self.region.astype(np.uint64)))
-        pattern, patterns = pd.factorize(digests)
+        return self.per_fragment(ragged.scramble(digests + self.region.astype(np.uint64)))
+
+    def distinct(self) -> tuple["Pieces", np.ndarray]:
+        """Identical fragments as one row each, ordered by region; and the new row of each old one."""
+        pattern, patterns = pd.factorize(self.digests())
         example = np.empty(len(patterns), dtype=np.int64)
         example[pattern] = np.arange(len(self))
         order = np.argsort(self.first_region[example], kind="stable")

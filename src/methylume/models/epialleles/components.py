@@ -4,26 +4,10 @@
 `shares` is [regions, classes, components]. `rows` gives each call's row in `rates`.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
 from methylume.genome.evidence import ErrorRates
 from methylume.jit import kernel
-
-COMPONENTS = 8
-
-
-class Prepared(NamedTuple):
-    """One reference's pieces, as `expect` reads them."""
-
-    region: np.ndarray
-    offsets: np.ndarray
-    cells: np.ndarray
-    """Twice each call's row, plus the call."""
-    copies: np.ndarray
-    weight: np.ndarray
-    """The copies, less what one donor's pieces have in common."""
 
 
 def with_errors(rates: np.ndarray, errors: ErrorRates) -> np.ndarray:
@@ -34,15 +18,22 @@ def with_errors(rates: np.ndarray, errors: ErrorRates) -> np.ndarray:
 
 @kernel
 def find_rows(sites: np.ndarray, region: np.ndarray, offsets: np.ndarray, positions: np.ndarray) -> np.ndarray:
-    rows = np.empty(len(positions), dtype=np.int32)
+    rows, first, stop = np.empty(len(positions), dtype=np.int32), 0, 0
     for piece in range(len(region)):
         base = np.int64(region[piece]) << 32
-        row = np.searchsorted(sites, base + positions[offsets[piece]])
+        if piece == 0 or region[piece] != region[piece - 1]:
+            first, stop = np.searchsorted(sites, base), np.searchsorted(sites, base + (1 << 32))
+        row, left = first, stop - first
+        while left > 1:  # a bisection without branches, which would be mispredicted
+            row += left // 2 * (sites[np.uint64(row + left // 2)] <= base + positions[offsets[piece]])
+            left -= left // 2
         for call in range(offsets[piece], offsets[piece + 1]):
             site = base + positions[call]
-            while row < len(sites) and sites[row] < site:
+            while row < stop and sites[row] < site:
                 row += 1
-            rows[call] = row if row < len(sites) and sites[row] == site else len(sites) + region[piece]
+            known = row < stop and sites[row] == site
+            rows[call] = row if known else len(sites) + region[piece]
+            row += known
     return rows
 
 
@@ -80,39 +71,6 @@ def mix(likelihood: np.ndarray, shares: np.ndarray, region: np.ndarray) -> np.nd
                 total += shares[region[piece], label, component] * likelihood[piece, component]
             mixed[piece, label] = total
     return mixed
-
-
-@kernel
-def expect(
-    probabilities: np.ndarray, shares: np.ndarray, sample: Prepared, molecules: np.ndarray, calls: np.ndarray
-) -> None:
-    """The E step for one sample, whose class has these [regions, components] `shares`.
-
-    Each piece's posterior over the components is added to `molecules`, [regions, components], and to `calls`. That and
-    `probabilities` are [twice the sites, components], and have each site's two states in turn.
-    """
-    posterior, (regions, offsets, cells, copies, weight) = np.empty(COMPONENTS), sample
-    for piece in range(len(regions)):
-        region = np.uint64(regions[piece])
-        for component in range(COMPONENTS):
-            posterior[component] = shares[region, component]
-        for start in range(offsets[piece], offsets[piece + 1], 32):  # rescaled before anything can underflow
-            for call in range(start, min(start + 32, offsets[piece + 1])):
-                cell = cells[np.uint64(call)]
-                for component in range(COMPONENTS):
-                    posterior[component] *= probabilities[cell, component]
-            total = 0.0
-            for component in range(COMPONENTS):
-                total += posterior[component]
-            for component in range(COMPONENTS):
-                posterior[component] = posterior[component] * (1 / total) + 1e-100
-        for component in range(COMPONENTS):
-            molecules[region, component] += weight[piece] * posterior[component]
-            posterior[component] *= copies[piece]
-        for call in range(offsets[piece], offsets[piece + 1]):
-            cell = cells[np.uint64(call)]
-            for component in range(COMPONENTS):
-                calls[cell, component] += posterior[component]
 
 
 @kernel

@@ -7,9 +7,9 @@ from scipy import special
 
 from methylume.learning.classifier import TrainingSet
 from methylume.models.epialleles import class_patterns
-from methylume.models.epialleles.components import COMPONENTS
 from methylume.models.epialleles.model import Epialleles
 from methylume.models.epialleles.shares import LEARN_EVERY, ROUNDS, ShareFit, stored
+from methylume.models.epialleles.vectors import COMPONENTS
 
 
 @dataclass(frozen=True)
@@ -93,8 +93,8 @@ def _purified(fit: ShareFit, training: TrainingSet) -> np.ndarray:
     if training.normal is None or (training.class_purity == 1).all():
         return fit.shares
     weighted, total = np.zeros((2, training.regions, training.classes))
-    for sample, prepared in fit.samples:
-        weight = np.bincount(prepared.region, prepared.weight, training.regions)
+    for sample, discount in zip(training.samples, fit.discounts):
+        weight = discount * np.bincount(sample.pieces.region, sample.pieces.weight, training.regions)
         total[:, sample.label] += weight
         weighted[:, sample.label] += sample.purity * weight
     purity = ((weighted + training.class_purity) / (total + 1))[:, :, None]
