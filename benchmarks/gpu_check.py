@@ -1,6 +1,6 @@
 """Every network on CUDA against the CPU, MethylBERT's 12 layers on the CpG-specific patterns, and their speed.
 
-It simulates all of its inputs. With PEER_PYTHON set, the `methylbert` package is timed too. `--device cpu --layers 1`
+It simulates all of its inputs. With PEER_PYTHON set, the `methylbert` package is timed too. `--device cpu --preset 2l`
 with few `--steps` rehearses it without a GPU.
 """
 
@@ -12,6 +12,7 @@ import time
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -34,15 +35,14 @@ from methylume.options import TrainSettings
 from methylume.parallel import Compute
 from methylume.published import sequence_classifier
 from methylume.published.mate_windows import MateWindows
-from methylume.published.methylbert import bert, starting_weights
 from methylume.simulation.alignments import write_fasta
 from methylume.simulation.islands import Islands, find_islands
 from methylume.simulation.sequence_methylome import SequenceMethylome
 from methylume.training import methods
 from methylume.training.study import Study
 
-TOLERANCE = 0.02
-"""Of probabilities. Some networks score in half precision on a GPU."""
+TOLERANCE = 0.01
+"""Of probabilities. The paper's sizes score in half precision."""
 SITE_METHODS = ("unet-attention", "cnn-gan", "ffnn-autoencoder", "resnet-autoencoder")
 """Each classifier and each selector."""
 
@@ -110,31 +110,38 @@ def networks_of_sites(scratch, device, steps, rng):
 
 
 def papers_size(fasta, alpha, arguments, rng):
-    """Without pre-training, which would take hours. It starts as the small preset does."""
-    size, folder, device = bert.Size(arguments.layers), fasta.with_name(f"encoder-{alpha}"), arguments.device
-    starting_weights.attend_to_neighbours(encoder := size.encoder())
-    folder.mkdir()
-    bert.save_pretrained(encoder, size, {}, folder)
+    """The preset as it is, without pre-training, which would take days. Also what it scores, for timing."""
     training, _, tests = patterns(fasta, alpha, True, arguments.coverage, rng)
-    network, started = NetworkOptions(pretrained=str(folder), steps=arguments.steps), time.perf_counter()
-    classifier, _ = sequence_classifier.fit("methylbert", training, network, 0, Compute(device=device))
+    network, started = NetworkOptions(arguments.preset, steps=arguments.steps), time.perf_counter()
+    classifier, _ = sequence_classifier.fit("methylbert", training, network, 0, Compute(device=arguments.device))
     seconds = time.perf_counter() - started
-    called = [probabilities(classifier, pieces, device) > 0.5 for pieces in tests]
-    windows = len(MateWindows(tests[0], classifier.genome, classifier.network.cutting))
-    few = tests[0].take(np.arange(0, len(tests[0].region), len(tests[0].region) // 16))
-    return {
-        "accuracy": (1 - called[0].mean() + called[1].mean()) / 2,
-        "training s": seconds,
-        "reads /s": windows / clocked(lambda: probabilities(classifier, tests[0], device)),
-        "difference": difference(partial(probabilities, classifier, few), device),
-    }
+    called = [probabilities(classifier, pieces, arguments.device) > 0.5 for pieces in tests]
+    return {"accuracy": (1 - called[0].mean() + called[1].mean()) / 2, "training s": seconds}, classifier, training
+
+
+def scoring(classifier, pieces, device, fragments):
+    """Its speed beside the package's, on one thread of the processor, and its departure from full precision."""
+    pieces = pieces.take(np.linspace(0, len(pieces) - 1, fragments, dtype=int))
+    windows = MateWindows(pieces, classifier.genome, classifier.network.cutting)
+    seconds = clocked(lambda: probabilities(classifier, pieces, device), 1 if device == "cpu" else 3)
+    theirs = peer("score", device, "8" if device == "cpu" else "512")
+    return {"reads /s": len(windows) / seconds, "package /s": theirs, "times": len(windows) / seconds / theirs}
+
+
+def rounding(classifier, pieces, device, exact_on):
+    """The most that scoring on `device` moves a probability from what full precision gives."""
+    pieces = pieces.take(np.linspace(0, len(pieces) - 1, 128, dtype=int))
+    rounded = probabilities(classifier, pieces, device)
+    with patch.object(classifier.network, "small", True):
+        return np.abs(rounded - probabilities(classifier, pieces, exact_on)).max()
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cuda")
-    for name, default in (("layers", 12), ("steps", 250), ("coverage", 100)):
-        parser.add_argument(f"--{name}", type=int, default=default)
+    parser.add_argument("--preset", default="12l")
+    parser.add_argument("--steps", type=int, default=600)
+    parser.add_argument("--coverage", type=int, default=100)
     arguments, rng = parser.parse_args(), np.random.default_rng(2027)
     if arguments.device == "cuda" and not torch.cuda.is_available():
         print("gpu-check skipped: torch finds no CUDA device.")
@@ -146,12 +153,17 @@ def main():
         differences = networks_of_reads(fasta, device, arguments.steps, rng)
         differences |= networks_of_sites(Path(scratch), device, arguments.steps, rng)
         show(pd.Series(differences).to_frame("largest difference from the CPU's probabilities"))
-        table = pd.DataFrame({alpha: papers_size(fasta, alpha, arguments, rng) for alpha in (0.1, 1)}).T
-    table["package /s"] = peer("score", device, "512" if device == "cuda" else "8")
-    show(table.assign(times=table["reads /s"] / table["package /s"]).rename_axis("alpha"))
-    differences[f"methylbert, {arguments.layers} layers"] = table["difference"].max(skipna=False)
+        learned = {}
+        for alpha in (0.1, 1):
+            learned[alpha], classifier, training = papers_size(fasta, alpha, arguments, rng)
+        show(pd.DataFrame(learned).T.rename_axis("alpha"))
+        speeds, pieces = {}, training.pieces()
+        for where, fragments in {device: 40_000, "cpu": 128}.items():
+            differences[f"{arguments.preset} on {where}"] = moved = rounding(classifier, pieces, where, device)
+            speeds[where] = scoring(classifier, pieces, where, fragments) | {"largest difference in P": moved}
+        show(pd.DataFrame(speeds).T)
     if failed := [name for name, value in differences.items() if not value <= TOLERANCE]:
-        sys.exit(f"gpu-check failed: {'; '.join(failed)} departed from the CPU by over {TOLERANCE}.")
+        sys.exit(f"gpu-check failed: {'; '.join(failed)} moved a probability by over {TOLERANCE}.")
     print(f"gpu-check passed on {device} in {time.perf_counter() - started:.0f} s.")
 
 

@@ -1,19 +1,24 @@
 """Where networks run: device, precision, threads and processes."""
 
 import atexit
+import math
 import os
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
 from torch import distributed, nn
+from torch.utils import deterministic
 
 from methylume.errors import UsageError
 from methylume.parallel import process_rank
 
 Network = TypeVar("Network", bound=nn.Module)
+_GPU_SETTINGS = threading.RLock()
+"""They belong to the whole process."""
 
 
 def choose(name: str | None) -> torch.device:
@@ -34,15 +39,42 @@ def has_bfloat16(device: torch.device) -> bool:
     return device.type == "cpu" and torch.backends.mkldnn.is_available() and torch.cpu._is_avx512_bf16_supported()
 
 
-def mixed_precision(device: torch.device, on_cpu: bool = False) -> torch.autocast:
-    """Half precision on a GPU, and if asked on a CPU that has bfloat16."""
-    if device.type == "cuda":
-        return torch.autocast("cuda", torch.bfloat16 if has_bfloat16(device) else torch.float16)
-    return torch.autocast("cpu", torch.bfloat16, enabled=on_cpu and has_bfloat16(device))
+def mixed_precision(device: torch.device, wanted: bool) -> torch.autocast:
+    """Half precision for training: on a GPU, or on a CPU that has bfloat16."""
+    if has_bfloat16(device):
+        return torch.autocast(device.type, torch.bfloat16, enabled=wanted)
+    return torch.autocast(device.type, enabled=wanted and device.type == "cuda")
 
 
 def gradient_scaler(device: torch.device) -> torch.amp.GradScaler:
     return torch.amp.GradScaler(device.type, enabled=device.type == "cuda" and not has_bfloat16(device))
+
+
+def batches_at_once(device: torch.device, bytes_each: float, most: int) -> int:
+    """How many of a step's batches to join: a power of two. A GPU would idle between the operations of a small one."""
+    if device.type != "cuda":
+        return 1
+    fitting = torch.cuda.get_device_properties(device).total_memory / 3 / bytes_each
+    return min(2 ** int(math.log2(max(fitting, 1))), most)
+
+
+@contextmanager
+def repeatable(device: torch.device) -> Iterator[None]:
+    """Left to itself, a GPU adds gradients in any order, and rounds the inputs of convolutions to ten bits."""
+    if device.type != "cuda":
+        yield
+        return
+    memory: Any = deterministic
+    os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")  # without it, older torch refuses
+    with _GPU_SETTINGS, torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False):
+        before = torch.are_deterministic_algorithms_enabled(), memory.fill_uninitialized_memory
+        torch.use_deterministic_algorithms(True)
+        memory.fill_uninitialized_memory = False
+        try:
+            yield
+        finally:
+            torch.use_deterministic_algorithms(before[0])
+            memory.fill_uninitialized_memory = before[1]
 
 
 def average(tensors: Sequence[torch.Tensor]) -> None:
@@ -71,7 +103,7 @@ def threads(number: int) -> Iterator[None]:
 @contextmanager
 def seeded(seed: int) -> Iterator[None]:
     """Seed torch for a block, leaving the caller's random state as it was."""
-    with torch.random.fork_rng(devices=[]):
+    with torch.random.fork_rng(devices=[torch.cuda.current_device()] if torch.cuda.is_initialized() else []):
         torch.manual_seed(seed)
         yield
 

@@ -38,8 +38,8 @@ class Schedule:
     patience: int = 5
     """Stop after this many validations in a row without a gain of `min_gain`."""
     min_gain: float = 0.0
-    half_on_cpu: bool = False
-    """Whether to train in bfloat16 on a CPU that has it, which pays for networks of large matrices."""
+    half_precision: bool = False
+    """Whether to train in half precision where the hardware has it, which pays for networks of large matrices."""
     relative_rates: Mapping[str, float] = field(default_factory=dict)
     """For the weights that it names, a factor on the rate."""
 
@@ -133,7 +133,7 @@ def fit(
             network.train()
             state.optimiser.zero_grad()
             for batch in islice(batches, schedule.accumulate):
-                with devices.mixed_precision(device, schedule.half_on_cpu):
+                with devices.mixed_precision(device, schedule.half_precision):
                     losses.append((value := loss(batch)).detach())
                 scaler.scale(value / schedule.accumulate).backward()
             devices.average([weight.grad for weight in network.parameters() if weight.grad is not None])
@@ -146,7 +146,7 @@ def fit(
         if step % schedule.validate_every and step < schedule.steps:
             continue
         network.eval()
-        with torch.no_grad(), devices.mixed_precision(device, schedule.half_on_cpu):
+        with torch.no_grad(), devices.mixed_precision(device, schedule.half_precision):
             devices.average([measured := torch.tensor(validate(), device=device)])  # all must stop together
         if measured < history.best_loss - schedule.min_gain:
             state.best, history.best_step = copy.deepcopy(network.state_dict()), step

@@ -31,7 +31,7 @@ class Network(nn.Module):
         epoch = min(1 + windows // self.batch, 200)
         steps = steps or min(_MAX_EPOCHS * epoch, _MAX_STEPS)
         every = max(epoch, 10)
-        return Schedule(steps, 0.05, decay=0, nesterov=True, validate_every=every, patience=10, half_on_cpu=True)
+        return Schedule(steps, 0.05, decay=0, nesterov=True, validate_every=every, patience=10, half_precision=True)
 
     def forward(self, windows: Windows) -> torch.Tensor:
         codes, methylated = (

@@ -48,20 +48,21 @@ class SequenceClassifier:
         """For each piece, the mean over its mates' windows, which repeat each other; and whether it has any."""
         windows, device = MateWindows(pieces, self.genome, self.network.cutting), devices.choose(compute.device)
         network = self.network.to(device)
-        if not isinstance(network, dismir.Network) and not network.small and device.type == "cpu":
-            with devices.threads(compute.threads):
+        if isinstance(network, dismir.Network) or network.small:
+            threads, batch = 1, 64 if device.type == "cpu" else 2048
+        elif device.type == "cpu":
+            threads, batch = compute.threads, CPU_BATCH
+            with devices.threads(threads):
                 network = network.for_cpu(windows, self.scale.item())
-        parts = batches.in_parts(
-            np.arange(len(windows)), 512 if device.type != "cpu" else 64 if network.small else CPU_BATCH
-        )
-        with (
-            devices.threads(1 if network.small else compute.threads),
-            torch.inference_mode(),
-            devices.mixed_precision(device),
-        ):
-            odds = [network(windows[part]).cpu().numpy() for part in track(parts, "scoring reads", len(parts))]
+        else:
+            network, threads, batch = network.in_float16(), 1, 512
+        parts = batches.in_parts(np.arange(len(windows)), batch)
+        with devices.threads(threads), devices.repeatable(device), torch.inference_mode():
+            # Results stay on the device until the end, so that a GPU works while the next batch is made.
+            found = [network(windows[part]) for part in track(parts, "scoring reads", len(parts))]
+        odds = torch.cat(found).cpu().numpy() if found else np.zeros(0)
         number = np.bincount(windows.piece, minlength=len(pieces.region))
-        return np.bincount(windows.piece, np.concatenate([[], *odds]), len(number)) / np.maximum(number, 1), number > 0
+        return np.bincount(windows.piece, odds, len(number)) / np.maximum(number, 1), number > 0
 
     def score(self, pieces: Pieces, errors: ErrorRates, compute: Compute) -> Evidence:
         odds, scored = self.log_odds(pieces, compute)
@@ -98,7 +99,7 @@ class SequenceClassifier:
         return cls(devices.with_weights(network, arrays), genome, sites, *(arrays[name] for name in _ARRAYS))
 
 
-def _network(method: str, training: TrainingSet, options: NetworkOptions) -> tuple[Any, Any]:
+def _network(method: str, training: TrainingSet, options: NetworkOptions, device: torch.device) -> tuple[Any, Any]:
     """A new network, and its loss."""
     if method == "dismir":
         if training.classes > 2:
@@ -115,7 +116,7 @@ def _network(method: str, training: TrainingSet, options: NetworkOptions) -> tup
             f"{options.pretrained} takes {size.max_position_embeddings} tokens, and a read has {methylbert.TOKENS}."
         )
     network = methylbert.Network(size, training.regions)
-    network.start_from(weights)
+    network.start_from(weights, device)
     return network, methylbert.focal_loss if training.classes > 2 else functional.binary_cross_entropy_with_logits
 
 
@@ -132,8 +133,8 @@ def fit(
     )
     is_target = training.label == target[pieces.region]
     kept, validating = batches.draw_molecules(pieces.count, _MAX_TRAINING_PIECES, _MAX_VALIDATION_PIECES, rng)
-    with devices.seeded(seed):
-        network, loss_of = _network(method, training, options)
+    with devices.seeded(seed), devices.repeatable(device):
+        network, loss_of = _network(method, training, options, device)
         windows = MateWindows(pieces, training.bases, network.cutting)
         chosen, held = (np.repeat(np.arange(len(windows)), numbers[windows.piece]) for numbers in (kept, validating))
         truth = is_target[windows.piece]

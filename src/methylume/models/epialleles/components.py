@@ -18,7 +18,8 @@ def with_errors(rates: np.ndarray, errors: ErrorRates) -> np.ndarray:
 
 @kernel
 def find_rows(sites: np.ndarray, region: np.ndarray, offsets: np.ndarray, positions: np.ndarray) -> np.ndarray:
-    rows, first, stop = np.empty(len(positions), dtype=np.int32), 0, 0
+    rows = np.empty(len(positions), dtype=np.int32)
+    first = stop = np.intp(0)
     for piece in range(len(region)):
         base = np.int64(region[piece]) << 32
         if piece == 0 or region[piece] != region[piece - 1]:

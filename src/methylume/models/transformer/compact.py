@@ -137,7 +137,7 @@ def fit(
 
     held = molecules(validating)
     parts = batches.in_parts(held[np.argsort(windows.length[held], kind="stable")], 1000)
-    with devices.seeded(seed), devices.threads(1):
+    with devices.seeded(seed), devices.threads(1), devices.repeatable(device):
         network = Network(len(base.rates), training.classes).to(device)
         history = loop.fit(
             network,

@@ -37,6 +37,10 @@ class Size(NamedTuple):
     def small(self) -> bool:
         return self.hidden_size < 256
 
+    def training_bytes(self, tokens: int) -> float:
+        """What a batch of so many tokens keeps for the gradient, in half precision."""
+        return 45.0 * tokens * self.num_hidden_layers * self.hidden_size
+
     def config(self) -> BertConfig:
         # Dropout takes a small network longer than all else, and it does not need any.
         dropout = dict.fromkeys(("hidden_dropout_prob", "attention_probs_dropout_prob"), 0.0 if self.small else 0.1)

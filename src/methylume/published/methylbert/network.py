@@ -1,7 +1,6 @@
 """MethylBERT's classifier (Jeong et al. 2025): is a read of its region's target?"""
 
 import copy
-from contextlib import nullcontext
 from dataclasses import replace
 
 import numpy as np
@@ -18,13 +17,14 @@ TOKENS = 151
 """A start token and 150 more."""
 _FOCAL_ALPHA, _FOCAL_GAMMA = 0.1, 2
 _SMALL_PASSES, _SMALL_STEPS = 3, (500, 5000)
+_READS_A_STEP = 256
 _TRIAL_WINDOWS, _INT8_TOLERANCE = 16, 0.005
 """Half of the 0.01 by which a probability may move, since other windows may move further than those on trial."""
 
 
 class Network(nn.Module):
     cutting = Cutting(TOKENS, flanks_yield=True)  # so many bases have 149 3-mers, which leaves room for the end token
-    balanced = False
+    balanced = pretrained = False
 
     def __init__(self, size: bert.Size, regions: int) -> None:
         super().__init__()
@@ -41,27 +41,38 @@ class Network(nn.Module):
         )
 
     def schedule(self, windows: int, steps: int | None) -> Schedule:
-        """At the paper's sizes, its own: a step takes 256 reads, as eight batches."""
+        """At the paper's sizes, its own: a step takes 256 reads."""
         steps = steps or (int(np.clip(_SMALL_PASSES * windows // self.batch, *_SMALL_STEPS)) if self.small else 600)
         schedule = Schedule(steps, 4e-4, steps // 10, steps // 5, validate_every=-(-steps // 20), patience=8)
-        if not self.small:
-            return replace(schedule, accumulate=8, half_on_cpu=True)
         # Adam moves every weight by about the rate, and a unit of the head adds up those of all the tokens.
-        return replace(schedule, learning_rate=2e-3, decay=steps * 7 // 10, relative_rates={"head.0.weight": 0.02})
+        if self.small:
+            return replace(schedule, learning_rate=2e-3, decay=steps * 7 // 10, relative_rates={"head.0.weight": 0.02})
+        schedule = replace(schedule, accumulate=_READS_A_STEP // self.batch, half_precision=True)
+        if self.pretrained:
+            return schedule
+        # What the later layers change adds up likewise.
+        later = [name for name, _ in self.named_parameters() if ".layer." in name and ".layer.0." not in name]
+        rates = dict.fromkeys(later, 1 / self.size.num_hidden_layers) | {"head.0.weight": 0.01}
+        return replace(schedule, learning_rate=2e-4, relative_rates=rates)
 
-    def start_from(self, pretrained: dict[str, torch.Tensor] | None) -> None:
+    def start_from(self, pretrained: dict[str, torch.Tensor] | None, device: torch.device) -> None:
+        self.pretrained = bool(pretrained)
         if pretrained:
             self.encoder.load_state_dict(pretrained)
-        elif self.small:
+        else:
             starting_weights.attend_to_neighbours(self.encoder)
-        if self.small:
+            starting_weights.pass_through_later_layers(self.encoder)
+        if self.small or not pretrained:
             starting_weights.read_all_places_alike(self.head, self.size.hidden_size)
+        if not self.small:
+            needed = self.size.training_bytes(self.batch * TOKENS)
+            self.batch *= devices.batches_at_once(device, needed, _READS_A_STEP // self.batch)
 
     def forward(self, windows: Windows) -> torch.Tensor:
         """The log-odds of the target."""
         tokens = bert.framed(bert.three_mers(windows.codes), windows.length - 2)
         inputs = (
-            torch.from_numpy(np.ascontiguousarray(x)).to(self.region.weight.device)
+            torch.from_numpy(np.ascontiguousarray(x)).to(self.region.weight.device, non_blocking=True)
             for x in (tokens, windows.states, windows.region)
         )
         return self.from_tokens(*inputs)
@@ -78,6 +89,12 @@ class Network(nn.Module):
             moved = slope * (rounded(trial) - self(trial))
         return rounded if moved.abs().max() / 4 <= _INT8_TOLERANCE else self  # a sigmoid's slope is at most 1/4
 
+    def in_float16(self) -> "Network":
+        """A copy for scoring on a GPU. It is as fast as bfloat16 there, with a tenth of the error."""
+        network = copy.deepcopy(self)
+        network.encoder.half()
+        return network
+
     def in_bfloat16(self) -> "Network":
         """A copy for scoring on a CPU. The head, which sums over 100,000 inputs, keeps full precision."""
         network = copy.deepcopy(self)
@@ -93,11 +110,8 @@ class Network(nn.Module):
 
     def from_tokens(self, tokens: torch.Tensor, states: torch.Tensor, region: torch.Tensor) -> torch.Tensor:
         # As published there is no attention mask, and the head reads the padding too.
-        # Half precision would gain a small encoder nothing, and would blur the head's sum over all the tokens.
-        full_precision = torch.autocast(tokens.device.type, enabled=False)
-        with full_precision if self.small else nullcontext():
-            encoded = self.dropout(self.encoder(tokens, token_type_ids=states).last_hidden_state)
-        with full_precision:
+        encoded = self.dropout(self.encoder(tokens, token_type_ids=states).last_hidden_state)
+        with torch.autocast(tokens.device.type, enabled=False):  # half precision would blur a sum over all the tokens
             logits = self.head(torch.cat([encoded.float(), self.region(region)[..., None]], dim=2).flatten(1))
         return logits[:, 1] - logits[:, 0]
 

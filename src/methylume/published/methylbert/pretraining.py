@@ -1,6 +1,7 @@
 """Masked-language modelling on a genome, as MethylBERT is pre-trained."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 from typing import NamedTuple
@@ -41,14 +42,14 @@ def mask(tokens: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.n
     return np.where(fate == 3, bert.MASK, replaced), fate > 0
 
 
-def schedule(size: bert.Size, steps: int | None) -> tuple[loop.Schedule, int]:
+def schedule(size: bert.Size, steps: int | None, device: torch.device) -> tuple[loop.Schedule, int]:
     """The schedule and the size of a batch. At the paper's sizes, a step takes its 1,024 segments."""
     steps = steps or (2000 if size.small else 120_000)
     rate, accumulate, batch = (3e-3, 1, 8) if size.small else (4e-4, 64, 16)
+    joined = devices.batches_at_once(device, size.training_bytes(batch * SEGMENT), accumulate)
     every = min(-(-steps // 10), 200)
-    return loop.Schedule(
-        steps, rate, steps // 12, steps // 6, accumulate=accumulate, validate_every=every, patience=steps
-    ), batch
+    plan = loop.Schedule(steps, rate, steps // 12, steps // 6, validate_every=every, patience=steps)
+    return replace(plan, accumulate=accumulate // joined, half_precision=not size.small), batch * joined
 
 
 def fit(
@@ -62,7 +63,8 @@ def fit(
     checkpoint: Path,
 ) -> Pretrained:
     """`fetch` turns some of the segments into their bases, so the genome is never in memory."""
-    device, rng, (plan, batch) = devices.choose(compute.device), np.random.default_rng(seed), schedule(size, steps)
+    device, rng = devices.choose(compute.device), np.random.default_rng(seed)
+    plan, batch = schedule(size, steps, device)
     held = batches.in_parts(rng.permutation(held_out)[:_MAX_HELD_OUT], batch)
 
     def example(segments: np.ndarray, number: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -84,7 +86,7 @@ def fit(
         np.log(frequency.sum() / frequency[tokens[asked]]).mean() for tokens, _, asked in map(example, held, count())
     ]
     stream: Iterator[tuple[np.ndarray, int]] = zip(batches.shuffled(training, batch, rng), count(len(held)))
-    with devices.seeded(seed), devices.threads(1 if size.small else compute.threads):
+    with devices.seeded(seed), devices.repeatable(device), devices.threads(1 if size.small else compute.threads):
         network = BertForMaskedLM(size.config())
         if size.small:
             starting_weights.attend_to_neighbours(network.bert)

@@ -47,6 +47,14 @@ def attend_to_neighbours(encoder: BertModel) -> None:
 
 
 @torch.no_grad()
+def pass_through_later_layers(encoder: BertModel) -> None:
+    """They then add nothing until they have learned something. At random, they would bury what the first one reads."""
+    for layer in encoder.encoder.layer[1:]:
+        layer.attention.output.dense.weight.zero_()
+        layer.output.dense.weight.zero_()
+
+
+@torch.no_grad()
 def read_all_places_alike(head: nn.Sequential, width: int) -> None:
     """Give every token the first one's weights in the head, so that a CpG counts the same wherever it is in a read."""
     first, last = head[0], head[-1]

@@ -60,7 +60,7 @@ class Published:
 
     def probabilities(self, stretch: Stretch, compute: Compute) -> np.ndarray:
         device = devices.choose(compute.device)
-        with devices.threads(1):
+        with devices.threads(1), devices.repeatable(device):
             return self.of_counts(torch.tensor(self.standardised(self.counter(stretch)), device=device))
 
     def standardised(self, counts: np.ndarray) -> np.ndarray:
@@ -106,7 +106,7 @@ def fit(
         schedule = loop.Schedule(steps, rate, steps // 50, validate_every=-(-steps // _VALIDATIONS), **more)
         return loop.fit(network, batches.shuffled(rows, _BATCH, rng), loss, validate, schedule)
 
-    with devices.seeded(seed), devices.threads(compute.threads):
+    with devices.seeded(seed), devices.threads(compute.threads), devices.repeatable(device):
         model = Published(counter, Network(method, size).to(device), stored)
         selector, classifier = model.network.selector, model.network.classifier
         if weights:
@@ -141,7 +141,7 @@ def fit(
             lambda batch: loss(classifier(features[batch]), batch),
             validate,
             options.learning_rate,
-            half_on_cpu=True,
+            half_precision=True,
         )
         choices = {"steps": history.best_step}
         if method.startswith("ffnn"):
