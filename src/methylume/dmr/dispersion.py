@@ -7,23 +7,10 @@ sites with one instruction.
 import numpy as np
 
 from methylume.jit import inlined, kernel
+from methylume.logarithm import log
 
 _LOG_RANGE = (-5.0, np.log(0.99))
 _TOGETHER, _MAX_STEPS = 512, 30
-_ROOT_OF_HALF = np.float64(0.5**0.5).view(np.int64)
-_MANTISSA_BITS = 52
-
-
-@inlined
-def _log(value: float) -> float:
-    """The C library's takes one number at a time. This is as exact, for positive numbers of ordinary size."""
-    bits = np.float64(value).view(np.int64)
-    exponent = (bits - _ROOT_OF_HALF) >> _MANTISSA_BITS
-    near_one = np.int64(bits - (exponent << _MANTISSA_BITS)).view(np.float64)
-    ratio, series = (near_one - 1) / (near_one + 1), 0.0
-    for power in range(19, 0, -2):
-        series = series * ratio * ratio + 1 / power
-    return 2 * ratio * series + np.int32(exponent) * np.log(2.0)
 
 
 @inlined
@@ -36,7 +23,7 @@ def _rising_sums(base: float, terms: float) -> tuple[float, float]:
         second += share * (1 - share)
     more = max(terms - 4, 0.0)
     over_low, over_high = 1 / (base + 3.5), 1 / (base + 3.5 + more)
-    inverse = base * (_log(1 + more * over_low) + (over_high * over_high - over_low * over_low) / 24)
+    inverse = base * (log(1 + more * over_low) + (over_high * over_high - over_low * over_low) / 24)
     return first + more - inverse, second + inverse - base * base * more * over_low * over_high
 
 

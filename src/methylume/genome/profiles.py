@@ -1,5 +1,6 @@
 """Per-region summaries of fragments: what the estimators that ignore single fragments work on."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -42,17 +43,17 @@ class Profiles:
     """[regions, classes]: what `methylation` was counted on."""
 
     @classmethod
-    def of(cls, by_class: list[Pieces], stated_target: np.ndarray) -> "Profiles":
+    def of(cls, by_class: Iterable[Pieces], stated_target: np.ndarray) -> "Profiles":
         """A region whose stated target is -1 marks the class that lies furthest from the others."""
         regions = len(stated_target)
-        uxm = np.stack([uxm_counts(pieces, regions) for pieces in by_class], axis=-1)
-        methylated, calls = np.stack([call_counts(pieces, regions) for pieces in by_class], axis=-1)
+        counts = [(uxm_counts(pieces, regions), call_counts(pieces, regions)) for pieces in by_class]
+        uxm, (methylated, calls) = (np.stack(kind, axis=-1) for kind in zip(*counts))
         methylation = ratio(methylated, calls)
         mean = ratio(np.nansum(methylation, axis=1), np.isfinite(methylation).sum(axis=1))
         departure = np.nan_to_num(methylation - mean[:, None])
         # Two classes are equally far apart; the less methylated one then takes the region, as in UXM's atlases.
         target = np.where(stated_target >= 0, stated_target, (np.abs(departure) - 1e-6 * departure).argmax(axis=1))
-        hyper = (departure[np.arange(regions), target] > 0) & (len(by_class) > 2)  # of two, one is always the U class
+        hyper = (departure[np.arange(regions), target] > 0) & (len(counts) > 2)  # of two, one is always the U class
         return cls(target, hyper, ratio(np.where(hyper[:, None], uxm[1], uxm[0]), uxm[2]), methylation, calls)
 
     def keep(self, classes: np.ndarray) -> "Profiles":

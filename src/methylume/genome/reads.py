@@ -107,6 +107,13 @@ class Source:
         return f" Dropped: {reasons}." if reasons else ""
 
 
+class Kept(NamedTuple):
+    """What a report says of some reads."""
+
+    molecules: int
+    source: Source
+
+
 @dataclass(frozen=True, eq=False)
 class Reads:
     """Fragments and their CpG calls, as ragged arrays."""
@@ -187,6 +194,10 @@ class Reads:
 
     def __len__(self) -> int:
         return len(self.contig)
+
+    @property
+    def kept(self) -> Kept:
+        return Kept(int(self.count.sum()), self.source)
 
     @cached_property
     def cpgs(self) -> np.ndarray:

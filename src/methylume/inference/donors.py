@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy import ndimage, special
+from scipy import special
 
 from methylume.inference.summary import LOG_SPREADS, LOGITS, SHARES, STEP, Summary
+from methylume.jit import kernel
 from methylume.models.population import MIN_SHARE, PERSON_DEVIATION, prior_deviation
 
 _POINTS = len(LOGITS)
@@ -19,6 +20,7 @@ _PRIOR_REGIONS = 10
 """What the weak prior on how donors differ is worth."""
 _ROUNDS, _MAX_REGIONS_TO_LEARN_FROM = 20, 1000
 _REGIONS_AT_ONCE = 4000
+_SMOOTHING = special.softmax(-(np.arange(-4, 5) ** 2) / 2)
 
 
 class Learned(NamedTuple):
@@ -65,8 +67,12 @@ def person_deviation(shifts: Sequence[np.ndarray], scatter: float = 1.0) -> floa
     return float(np.sqrt(special.softmax(posterior) @ (deviations**2 + np.mean(uncertainty, axis=0))))
 
 
+def _tempered(donor: Summary) -> Summary:
+    return Summary(donor.region, donor.histogram / (1 + donor.clumping))
+
+
 def _log_table(donor: Summary) -> np.ndarray:
-    table, anything = Summary(donor.region, donor.histogram / (1 + donor.clumping)).tables()
+    table, anything = _tempered(donor).tables()
     table += (_STRAY * anything[:, None, None]).astype(np.float32)
     return np.log(table, out=table)
 
@@ -77,7 +83,8 @@ def _shifts(donor: Summary, share: np.ndarray, variance: np.ndarray, move: np.nd
     column = np.round((special.logit(share) - LOGITS[0]) / STEP).astype(int) + move[donor.region]
     row = np.searchsorted(LOG_SPREADS[:-1] + 0.5, np.log(variance / (share * (1 - share)) ** 2))
     columns = (column[:, None] + _SHIFTS).clip(0, _POINTS - 1)
-    return _log_table(donor)[np.arange(len(row))[:, None], columns, row[:, None]].sum(axis=0, dtype=float)
+    values, anything = _tempered(donor).table_at(columns, row)
+    return np.log(values + _STRAY * anything[:, None]).sum(axis=0)
 
 
 def _by_group(
@@ -91,21 +98,25 @@ def _by_group(
             joint, offset = _joint(donors, some, moves), np.arange(_POINTS) - centre[some, None] + _POINTS - 1
             if prior is None:
                 every = 1 + len(some) // _MAX_REGIONS_TO_LEARN_FROM
-                prior = _prior(joint[:, ::every], offset[::every], len(donors) > 1, scatter)
+                prior = _prior(joint[::every], offset[::every], len(donors) > 1, scatter)
             by_offset, by_spread = prior[0][offset], prior[1][_BAND]
-            posterior = by_offset * (joint @ by_spread[:, :, None].astype(np.float32))[..., 0].T
+            posterior = by_offset * _over_spreads(joint, by_spread)
             total = posterior.sum(axis=1)
             share[some] = mean = posterior @ SHARES / total
-            between = (by_spread * np.log1p(np.exp(LOG_SPREADS))).astype(np.float32)
-            between = (by_offset * (joint @ between[:, :, None])[..., 0].T).sum(axis=1) / total
+            between = (by_offset * _over_spreads(joint, by_spread * np.log1p(np.exp(LOG_SPREADS)))).sum(axis=1) / total
             uncertain = (posterior @ SHARES**2 / total - mean**2) / (mean * (1 - mean)) ** 2
             spread[some] = np.exp(between) * (1 + np.maximum(uncertain, 0)) - 1
     share = share.clip(MIN_SHARE, 1 - MIN_SHARE)
     return share, np.minimum(spread * share * (1 - share), 0.9) * share * (1 - share)
 
 
+def _over_spreads(joint: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """[regions, means]: the sum with [means, spreads] `weights`."""
+    return np.einsum("rsm,sm->rm", joint, weights.T.astype(np.float32, order="C"))
+
+
 def _joint(donors: Sequence[Summary], regions: np.ndarray, moves: np.ndarray) -> np.ndarray:
-    """[means, regions, spreads]: the likelihood of all the donors."""
+    """[regions, spreads, means]: the likelihood of all the donors."""
     logs = np.zeros((len(regions), _POINTS, len(LOG_SPREADS)), dtype=np.float32)
     for donor, move in zip(donors, moves):
         donor = donor.take(np.isin(donor.region, regions))
@@ -114,7 +125,7 @@ def _joint(donors: Sequence[Summary], regions: np.ndarray, moves: np.ndarray) ->
             table = table[np.arange(len(move))[:, None], (np.arange(_POINTS) + move[:, None]).clip(0, _POINTS - 1)]
         logs[np.searchsorted(regions, donor.region)] += table
     logs -= logs.max(axis=(1, 2), keepdims=True)
-    return np.ascontiguousarray(np.exp(np.maximum(logs, -40, out=logs), out=logs).transpose(1, 0, 2))
+    return np.ascontiguousarray(np.exp(np.maximum(logs, -40, out=logs), out=logs).transpose(0, 2, 1))
 
 
 def _prior(joint: np.ndarray, offset: np.ndarray, learn_spread: bool, scatter: float) -> tuple[np.ndarray, np.ndarray]:
@@ -124,13 +135,36 @@ def _prior(joint: np.ndarray, offset: np.ndarray, learn_spread: bool, scatter: f
     usual = np.log(np.expm1((scatter * prior_deviation(np.array([0.003, 0.04, 0.5, 0.95]))) ** 2))
     weak = special.softmax(-((LOG_SPREADS - usual[:, None]) ** 2) / 2, axis=1)
     by_offset, by_spread = wide, weak
+    joint, first = np.ascontiguousarray(joint), offset[:, 0].copy()
     for _ in range(_ROUNDS):
-        marginal = (joint @ by_spread[_BAND, :, None].astype(np.float32))[..., 0].T
-        weight = by_offset[offset] / (by_offset[offset] * marginal).sum(axis=1, keepdims=True)
-        counts = np.bincount(offset.ravel(), (weight * marginal).ravel(), len(offsets))
-        by_offset = (ndimage.gaussian_filter1d(counts, 1) + wide) / (len(offset) + 1)
+        at_offsets, at_spreads = _expected(joint, first, by_offset, by_spread[_BAND].T.astype(np.float32, order="C"))
+        by_offset = (np.convolve(np.pad(at_offsets, 4, "symmetric"), _SMOOTHING, "valid") + wide) / (len(offset) + 1)
         if learn_spread:
-            counts = (weight.T[:, None, :].astype(np.float32) @ joint)[:, 0] * by_spread[_BAND]
-            by_spread = np.eye(len(weak))[_BAND].T @ counts + _PRIOR_REGIONS * weak
+            by_spread = np.eye(len(weak))[_BAND].T @ at_spreads.T + _PRIOR_REGIONS * weak
             by_spread /= by_spread.sum(axis=1, keepdims=True)
     return by_offset, by_spread
+
+
+@kernel
+def _expected(
+    joint: np.ndarray, first: np.ndarray, by_offset: np.ndarray, by_spread: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The regions' posteriors, summed by offset and as [spreads, means]. Each one's offsets run on from `first`."""
+    regions, spreads, means = joint.shape
+    at_offsets, at_spreads = np.zeros(len(by_offset)), np.zeros((spreads, means), np.float32)
+    marginal, weight = np.empty(means, np.float32), np.empty(means, np.float32)
+    for region in range(regions):
+        prior, counts, total = by_offset[first[region] :], at_offsets[first[region] :], 0.0
+        marginal[:] = 0
+        for spread in range(spreads):
+            for mean in range(means):
+                marginal[mean] += joint[region, spread, mean] * by_spread[spread, mean]
+        for mean in range(means):
+            total += prior[mean] * marginal[mean]
+        for mean in range(means):
+            weight[mean] = prior[mean] / total
+            counts[mean] += weight[mean] * marginal[mean]
+        for spread in range(spreads):
+            for mean in range(means):
+                at_spreads[spread, mean] += joint[region, spread, mean] * weight[mean]
+    return at_offsets, at_spreads * by_spread

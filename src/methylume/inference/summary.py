@@ -107,6 +107,15 @@ class Summary:
         table = (likelihood @ _priors()).reshape(len(self.region), len(SHARES), len(LOG_SPREADS))
         return table, likelihood @ _ANYTHING
 
+    def table_at(self, means: np.ndarray, spread: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """As `tables`, at only each region's own row of `means` and its one `spread`."""
+        likelihood, values = self.likelihood(), np.empty(means.shape)
+        priors = _priors().reshape(len(SHARES), len(SHARES), len(LOG_SPREADS))
+        for index in np.unique(spread):
+            rows = spread == index
+            values[rows] = np.take_along_axis(likelihood[rows] @ priors[..., index].copy(), means[rows], axis=1)
+        return values, likelihood @ _ANYTHING
+
 
 def _anything() -> np.ndarray:
     """Half uniform in the share, and half uniform in its logit from 0.1 to 99.9%."""

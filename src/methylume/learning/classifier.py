@@ -41,7 +41,7 @@ class TrainingSet:
 
     def profiles(self) -> Profiles:
         stated = np.full(self.regions, -1) if self.stated_targets is None else self.stated_targets
-        return Profiles.of([self.of_class(label) for label in range(self.classes)], stated)
+        return Profiles.of(map(self.of_class, range(self.classes)), stated)
 
     def pieces(self) -> Pieces:
         """Every sample's pieces, each as a fragment of its own. Not kept, since every fold has a set."""

@@ -164,7 +164,7 @@ def _with_purities(study: Study, reads: list[Reads], regions: list[Regions]) -> 
     if not any(lacking):
         return study
     with quiet():
-        estimates = fit_model(study, reads, regions).references["purity"].fillna(1)
+        estimates = fit_model(study, reads.copy(), regions).references["purity"].fillna(1)
     samples = [
         replace(sample, purity=estimate) if lacks else sample
         for sample, estimate, lacks in zip(references.samples, estimates, lacking)

@@ -64,11 +64,12 @@ def train(
     output = None if out is None else files.OutputFolder("train", out, (*FILES, *OF_TRAINING), inputs)
     study = Study.of(samples, settings)
     reads, regions_of_folds = study.read()
+    kept = [sample.kept for sample in reads]
     model = fit_model(study, reads, regions_of_folds)
     if output and process_rank()[0] == 0:
         from methylume.reporting import training  # matplotlib is slow to import
 
         with output.writing() as made:
             model.write(made)
-            training.write(made, model, study.references.samples, reads)
+            training.write(made, model, study.references.samples, kept)
     return model

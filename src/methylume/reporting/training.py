@@ -10,23 +10,23 @@ from typing import Any
 import pandas as pd
 
 from methylume.formats.sheet import Sample
-from methylume.genome.reads import Reads
+from methylume.genome.reads import Kept
 from methylume.models.model import Model
 from methylume.reporting import markers, page, plots
 from methylume.reporting.page import Section, counted, number, percent
 
 
-def write(folder: Path, model: Model, samples: Sequence[Sample], references: Sequence[Reads]) -> None:
+def write(folder: Path, model: Model, samples: Sequence[Sample], references: Sequence[Kept]) -> None:
     """The page travels with the model, so it shows no sample's name and no fragment."""
     name, found, training = model.method, model.validation, model.training
     about = f"Method: {name}. Regions: {len(model.regions):,}. Classes: {', '.join(model.labels)}."
     seen: Counter[str] = Counter()
     dropped, kept = {}, []
-    for label, reads in zip((sample.label for sample in samples), references):
+    for label, (molecules, source) in zip((sample.label for sample in samples), references):
         seen[label] += 1
-        if len(reads) or reads.source.dropped:  # one of counts has neither
-            dropped[f"{label} {seen[label]}"] = dict(reads.source.dropped)
-            kept.append(reads.count.sum())
+        if molecules or source.dropped:  # one of counts has neither
+            dropped[f"{label} {seen[label]}"] = dict(source.dropped)
+            kept.append(molecules)
     answer = [about, "The classes are told apart better than by chance." if found.signal else _NO_SIGNAL]
     text = _MARKERS + (
         f" Of the markers, {markers.MAX_MARKERS:,} are drawn, evenly spaced."

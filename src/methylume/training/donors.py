@@ -58,6 +58,11 @@ def learn_donors(study: Study, everything: TrainingSet, fitted: Fitted, folds: S
     summaries = [summarised(sample, measured[sample.row].summary) for sample in everything.samples]
     population, purity = learn_population(summaries, classes, final.gains, threads)
 
+    pairs = [(fold, result.classifier) for fold, result in zip(folds, fitted.results)]
+    if set(study.folds.of_sample) == {BY_FRAGMENT}:  # further folds would only show the same donors again
+        pairs = pairs[:1]
+    at_once, each = (threads, 1) if len(pairs) >= classes.number else (1, threads)
+
     def validate(pair: tuple[Fold, Classifier]) -> list[HeldOutEstimate]:
         fold, classifier = pair
         of_fold = states.learn(classifier, fold.training, normal, compute)
@@ -65,23 +70,16 @@ def learn_donors(study: Study, everything: TrainingSet, fitted: Fitted, folds: S
         def summary(sample: LabelledSample) -> Summary:
             return Summary.of(of_fold.score(classifier, sample.pieces, measured[sample.row].errors, compute))
 
-        training = [summarised(sample, summary(sample)) for sample in fold.training.samples]
-        estimator = Estimator(learn_population(training, classes, of_fold.gains)[0])
-        return [
-            HeldOutEstimate(
-                sample.row,
-                sample.label,
-                estimator(summary(sample)),
-                study.folds.of_sample[sample.row] != BY_FRAGMENT,
-            )
-            for sample in fold.held_out
-        ]
+        def estimate(sample: LabelledSample) -> HeldOutEstimate:
+            is_new_donor = study.folds.of_sample[sample.row] != BY_FRAGMENT
+            return HeldOutEstimate(sample.row, sample.label, estimator(summary(sample)), is_new_donor)
 
-    pairs = [(fold, result.classifier) for fold, result in zip(folds, fitted.results)]
-    if set(study.folds.of_sample) == {BY_FRAGMENT}:  # further folds would only show the same donors again
-        pairs = pairs[:1]
+        training = list(map(summarised, fold.training.samples, ordered_map(summary, fold.training.samples, each)))
+        estimator = Estimator(learn_population(training, classes, of_fold.gains, each)[0])
+        return list(ordered_map(estimate, fold.held_out, each))
+
     estimates = [
-        held for some in track(ordered_map(validate, pairs, threads), "validating samples", len(pairs)) for held in some
+        held for some in track(ordered_map(validate, pairs, at_once), "validating samples", len(pairs)) for held in some
     ]
     purities = dict(zip(measured, purity.tolist()))
     population, about = held_out.assess(population, estimates, references, purities)

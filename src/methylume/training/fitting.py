@@ -41,7 +41,7 @@ _KEPT_COLUMNS = [
 
 @one_blas_thread()
 def fit_model(study: Study, reads: list[Reads], regions: list[Regions]) -> Model:
-    """`reads` and `regions` are as `Study.read` gives them."""
+    """`reads` and `regions` are as `Study.read` gives them. The list of reads may be emptied, to free their memory."""
     lengths = require_one_genome([sample.source for sample in reads if len(sample)])
     model = fit_counts(study, reads, regions) if study.of_counts else _fit_reads(study, reads, regions, lengths)
     if process_rank()[0] == 0:
@@ -57,7 +57,9 @@ def _fit_reads(study: Study, reads: list[Reads], regions: list[Regions], lengths
         raise NoReadsError(f"the class '{min(missing)}' has no CpG calls in the {everything.regions:,} regions.")
     most = 1 if settings.method in SEQUENCE_METHODS else None  # those networks are slow to train
     folds = list(islice(_folds(study, reads, regions, cut), most))
+    axis = reads[0].source.axis
     cut.clear()
+    reads.clear()
     fitted = methods.fit(everything, folds, settings)
     learned = learn_donors(study, everything, fitted, folds)
     validation = summarise(fitted.results)
@@ -65,7 +67,7 @@ def _fit_reads(study: Study, reads: list[Reads], regions: list[Regions], lengths
     sizes = np.bincount(
         [sample.label for sample in everything.samples], [sample.pieces.count.sum() for sample in everything.samples]
     )
-    levels = np.full((len(reads), len(final)), np.nan, np.float32)
+    levels = np.full((len(references.samples), len(final)), np.nan, np.float32)
     identities = []
     for sample in everything.samples:
         counts = call_counts(sample.pieces, len(final))
@@ -80,7 +82,7 @@ def _fit_reads(study: Study, reads: list[Reads], regions: list[Regions], lengths
         states=learned.states,
         population=learned.population,
         validation=replace(validation, signal=validation.signal or learned.finds_new_tumours),
-        axis=reads[0].source.axis,
+        axis=axis,
         contig_lengths={name: length for name, length in lengths.items() if contigs.canonical(name) in used},
         normal=None if references.normal is None else references.labels[references.normal],
         training={"seed": settings.seed, "folds": len(folds), "fragments": sizes.astype(int).tolist(), **fitted.choices}

@@ -9,7 +9,8 @@ from methylume.learning.classifier import Classifier, TrainingSet
 from methylume.models.epialleles import fitting
 from methylume.models.epialleles.model import Epialleles
 from methylume.options import SEQUENCE_METHODS, Method, TrainSettings
-from methylume.parallel import Compute, thread_count
+from methylume.parallel import Compute, ordered_map, thread_count
+from methylume.progress import track
 from methylume.published.baselines import BASELINES
 from methylume.training.cross_validation import Fold, FoldResult, Gain, cross_validate
 
@@ -63,9 +64,12 @@ def _fit_ours(method: Method, everything: TrainingSet, folds: Sequence[Fold], se
         variants.append((name, gain.mean, gain.error, gain.preferable))
         if gain.preferable:
             best, chosen = results, name
+    again = [fold.training for fold in folds] if large else []
+    fitted = ordered_map(fitters[chosen], [everything, *again], compute.threads)
+    base, *of_folds = track(fitted, "fitting the model", 1 + len(again))
     if large:
-        best, _ = tried(chosen, folds, None)
-    base, choices = fitters[chosen](everything), {"kinds": chosen, "variants": variants}
+        best, _ = cross_validate(chosen, of_folds.__getitem__, folds, compute=compute, at_once=compute.threads)
+    choices: dict[str, Any] = {"kinds": chosen, "variants": variants}
     if method == "epialleles":
         return Fitted(base, best, choices)
 

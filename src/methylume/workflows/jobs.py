@@ -74,9 +74,10 @@ class _Job:
         for folder, sample in zip(self._outputs("extract"), self.plan.references):
             parts = list(store.read_store(folder / _READS, source := Source(str(sample.path))))
             reads.append(Reads.concatenate(parts) if parts else Reads.empty(source))
+        kept = [sample.kept for sample in reads]
         model = fit_model(study, reads, study.regions(self._candidates(), reads))
         model.write(self.folder)
-        training.write(self.folder, model, study.references.samples, reads)
+        training.write(self.folder, model, study.references.samples, kept)
 
     def extract_control(self) -> None:
         with one_blas_thread():

@@ -40,9 +40,11 @@ def pool(training: TrainingSet, discounts: np.ndarray) -> Pooled:
     """`discounts` is [samples, regions], as `donor_discount` gives them."""
     apart = [sample.pieces.apart() for sample in training.samples]
     region = np.concatenate([pieces.region for pieces in apart])
-    first_piece, order = _first_of_each(region, training.regions), np.argsort(region, kind="stable")
+    first_piece, order = _first_of_each(region, training.regions), np.argsort(region, kind="stable").astype(np.int32)
     del region
-    pattern = pd.factorize(np.concatenate([pieces.digests() for pieces in apart]))[0].astype(np.int32)
+    pattern = pd.factorize(np.concatenate([pieces.digests() for pieces in apart]), size_hint=1 << 16)[0].astype(
+        np.int32
+    )
     # Patterns are numbered as they first come, so those places are in the order of the patterns.
     is_first = np.diff(np.maximum.accumulate(pattern), prepend=-1) > 0
     firsts = np.split(is_first, np.cumsum([len(pieces) for pieces in apart])[:-1])

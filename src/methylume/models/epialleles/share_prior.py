@@ -10,8 +10,9 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import special
 
-from methylume.jit import kernel
+from methylume.jit import inlined, kernel
 from methylume.learning.classifier import LabelledSample
+from methylume.logarithm import log
 
 _CONTEXTS = np.array([1 / 3, 2 / 3])
 """Profiles are learned apart for regions whose other classes are little, half and much methylated. Otherwise a class
@@ -113,34 +114,37 @@ class _Profiles:
         return shares
 
 
-@kernel
+@inlined
 def _log_gamma(value: float) -> float:
-    """Stirling's series after four steps up: good to 1e-6, and 1.7 times as fast as `math.lgamma` under numba.
+    """Stirling's series after four steps up: good to 1e-6. Unlike `math.lgamma`, it vectorises.
 
     Learning the prior spends most of its time here.
     """
     shifted = value + 4
     series = (1 / 12 - 1 / (360 * shifted * shifted)) / shifted
     steps = value * (value + 1) * (value + 2) * (value + 3)
-    return (shifted - 0.5) * np.log(shifted) - shifted + 0.9189385332 + series - np.log(steps)
+    return (shifted - 0.5) * log(shifted) - shifted + 0.9189385332 + series - log(steps)
+
+
+def _log_evidence(region_classes: np.ndarray, alphas: np.ndarray) -> np.ndarray:
+    """[region_classes, alphas]: the Dirichlet-multinomial probability of the counts, less their coefficient."""
+    constant = special.gammaln(alphas.sum(axis=1)) - special.gammaln(alphas).sum(axis=1)
+    return _log_beta(np.ascontiguousarray(region_classes.T), alphas).T + constant
 
 
 @kernel
-def _log_evidence(region_classes: np.ndarray, alphas: np.ndarray) -> np.ndarray:
-    """[region_classes, alphas]: the Dirichlet-multinomial probability of the counts, less their coefficient."""
-    out = np.empty((len(region_classes), len(alphas)))
+def _log_beta(counts: np.ndarray, alphas: np.ndarray) -> np.ndarray:
+    """[alphas, region_classes]: the log Beta function of each alpha plus each column of `counts`."""
+    out, total = np.zeros((len(alphas), counts.shape[1])), np.empty(counts.shape[1])
     for part in range(len(alphas)):
-        concentration = constant = 0.0
-        for alpha in alphas[part]:
-            concentration += alpha
-            constant -= _log_gamma(alpha)
-        constant += _log_gamma(concentration)
-        for region_class in range(len(region_classes)):
-            value, total = constant, concentration
-            for component in range(region_classes.shape[1]):
-                value += _log_gamma(region_classes[region_class, component] + alphas[part, component])
-                total += region_classes[region_class, component]
-            out[region_class, part] = value - _log_gamma(total)
+        logs, total[:] = out[part], 0
+        for component in range(len(counts)):
+            row, alpha = counts[component], alphas[part, component]
+            for column in range(len(row)):
+                logs[column] += _log_gamma(row[column] + alpha)
+                total[column] += row[column] + alpha
+        for column in range(len(total)):
+            logs[column] -= _log_gamma(total[column])
     return out
 
 
