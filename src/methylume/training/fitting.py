@@ -5,6 +5,7 @@ from dataclasses import replace
 from itertools import islice
 
 import numpy as np
+import pyarrow as pa
 
 from methylume.errors import NoReadsError
 from methylume.genome import contigs
@@ -60,6 +61,7 @@ def _fit_reads(study: Study, reads: list[Reads], regions: list[Regions], lengths
     axis = reads[0].source.axis
     cut.clear()
     reads.clear()
+    pa.system_memory_pool().release_unused()  # or the C library would keep what they took, unused
     fitted = methods.fit(everything, folds, settings)
     learned = learn_donors(study, everything, fitted, folds)
     validation = summarise(fitted.results)
