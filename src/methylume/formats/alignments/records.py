@@ -33,9 +33,10 @@ def tag_code(name: str) -> int:
     return ord(name[0]) | ord(name[1]) << 8
 
 
-_XG, _XM, _YD, _ZS, _MM, _ML, _MN, _OLD_MM, _OLD_ML, _CG, _RG, _RX, _MI, _DX = map(
-    tag_code, ["XG", "XM", "YD", "ZS", "MM", "ML", "MN", "Mm", "Ml", "CG", "RG", "RX", "MI", "dx"]
-)
+_TAGS = list(map(tag_code, ["XG", "XM", "YD", "ZS", "MM", "ML", "MN", "Mm", "Ml", "CG", "RG", "RX", "MI", "dx"]))
+_XG, _XM, _YD, _ZS, _MM, _ML, _MN, _OLD_MM, _OLD_ML, _CG, _RG, _RX, _MI, _DX = _TAGS
+_NOTED = np.zeros(1 << 16, dtype=np.bool_)
+_NOTED[_TAGS] = True
 _SIZES = np.zeros(256, dtype=np.int64)
 _SIZES[list(b"AcCsSiIf")] = 1, 1, 1, 2, 2, 4, 4, 4
 _TEXT, _HEX, _ARRAY = b"ZHB"
@@ -154,6 +155,8 @@ def _read_tags(data: np.ndarray, at: int, stop: int, record: np.record) -> int:
         if at == value or at > stop:
             record.malformed = 1
             break
+        if not _NOTED[np.uint64(tag)]:
+            continue
         size = at - value
         if tag == _XG and size == 3 and (first, data[value + 1]) in ((_C, _T), (_G, _A)):
             # Bismark swaps the mate bits on complementary strands, so only XG tells which base carries the call.

@@ -199,7 +199,7 @@ class AlignmentStream:
         """The records from an offset, `least` bytes or more at a time."""
         skip, rest = virtual_offset & 0xFFFF, b""
         try:
-            with path.open("rb") as file:
+            with path.open("rb", buffering=max(least // 8, 1 << 15)) as file:
                 file.seek(virtual_offset >> 16)
                 groups = _block_groups(file)
                 # Most windows end within the first few blocks, where threads would only read past the end.
