@@ -150,12 +150,13 @@ def whole_genome(scratch, seed):
         "pileup-pat": ["pileup", tumour, "--out", "out/x.cov"],
         "pileup-bam": ["pileup", bam, "--out", "out/x.cov"],
         "extract": ["extract", bam, "--out", "out/x.reads.parquet"],
+        "markers": ["markers", "samples.tsv", "--out", "out/markers.bed"],
         "deconvolve-pat": ["deconvolve", tumour, "--atlas", atlas, "--out", "out"],
         "deconvolve-bam": ["deconvolve", bam, "--atlas", atlas, "--out", "out"],
         "classify": ["classify", bam, "--model", model, "--out", "out/x.bam"],
     }
     for name in os.environ["ONLY"].split(",") if "ONLY" in os.environ else jobs:
-        threads = 2 if name == "train" else 1
+        threads = 2 if name in ("train", "markers") else 1
         side_by_side(scratch, [*jobs[name], "--reference", fasta, "--threads", threads], repeats=1)
         if name == "train":
             shutil.copytree(scratch / "out", model, dirs_exist_ok=True)

@@ -40,6 +40,11 @@ JOBS = {
         lambda: methylume.deconvolve("sample.bam", "out", atlas="atlas.tsv"),
     ),
     "report": ("cohort --groups groups.tsv --out out", lambda: methylume.report("cohort", "out", groups="groups.tsv")),
+    "monitor": (
+        "followed.tsv --model model --out out",
+        lambda: methylume.monitor("followed.tsv", "out", model="model"),
+    ),
+    "plan": ("--model model --out out", lambda: methylume.plan("model", "out")),
     "workflow": (
         "samples.tsv --cohort sample.bam --out out",
         lambda: methylume.workflow("samples.tsv", "sample.bam", "out"),
@@ -54,6 +59,10 @@ JOBS = {
     ),
     "simulate reads": ("sites.fa --out out", lambda: methylume.simulate_reads("sites.fa", "out")),
     "pretrain": ("sites.fa --steps 10 --out out", lambda: methylume.pretrain("sites.fa", "out", steps=10)),
+    "sites impute": (
+        "sites.cov --reference sites.fa --out out/x.tsv",
+        lambda: methylume.impute_sites("sites.cov", "out/x.tsv", reference="sites.fa"),
+    ),
     "sites train": (
         "sites.cov --reference sites.fa --block-size 20000 --out sites",
         lambda: methylume.train_sites("sites.cov", "sites", reference="sites.fa", options=BLOCKS),
@@ -86,6 +95,8 @@ def inputs(rng, scale):
         write_bam(population.sample(rng, float(label == "tumour"), 2000 * scale), genome, Path(path), rng)
     write_table([pd.DataFrame(rows, columns=["path", "label"])], "samples.tsv")
     write_bam(population.sample(rng, 0.2, 10_000 * scale), genome, Path("sample.bam"), rng)
+    draws = [("tumour0.bam", "tumour", ""), ("normal0.bam", "baseline", ""), ("sample.bam", "plasma", "90")]
+    write_table([pd.DataFrame(draws, columns=["path", "role", "time"])], "followed.tsv")
     write_table([regions := population.regions.table], "regions.bed")
     lost = population.rates[:, 1].mean(axis=1) < 0.5
     write_table(
@@ -93,7 +104,7 @@ def inputs(rng, scale):
     )
     cohort = [methylume.Sample(population.sample(rng, n % 5 / 20, 1000), sample=f"s{n}") for n in range(5 * scale)]
     methylume.deconvolve(cohort, "cohort", atlas="atlas.tsv")
-    groups = {"sample": [own.name for own in cohort], "group": ["healthy", "I", "II", "III", "IV"] * scale}
+    groups = {"sample": [sample.name for sample in cohort], "group": ["healthy", "I", "II", "III", "IV"] * scale}
     write_table([pd.DataFrame(groups)], "groups.tsv")
     drawn = SequenceMethylome.draw(rng, 400_000 * scale)
     write_table([coverage_table(drawn.counts)], "sites.cov", header=False)

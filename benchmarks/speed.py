@@ -15,8 +15,6 @@ from harness import METHYLUME, clocked, main, show, timed
 import methylume
 from methylume import Reads, Sample
 from methylume.formats.results import write_table
-from methylume.models.transformer.compact import Compact
-from methylume.models.transformer.network import Network
 from methylume.simulation.alignments import write_bam, write_fasta
 from methylume.simulation.patterns import parity
 from methylume.simulation.population import CONTIG, Population
@@ -160,13 +158,6 @@ def write_tables(scratch, rows, rng):
     return {name: load for name, (load, _) in layouts.items()}
 
 
-def tables(scratch, seed):
-    """rows a second, loading 5 million rows"""
-    rows = 5_000_000
-    for name, load in write_tables(scratch, rows, np.random.default_rng(seed)).items():
-        print(f"{name}: {rows / clocked(lambda load=load, name=name: load(scratch / name)):,.0f}")
-
-
 def indexed(scratch, seed):
     """seconds to read 100 regions, from files of the same depth over more and more genome"""
     rng, rows = np.random.default_rng(seed), {}
@@ -221,7 +212,7 @@ print(min(runs[1:]))"""
 
 
 def many_classes(scratch, seed):
-    """40 classes, 10,000 regions and a million fragments"""
+    """40 classes of one donor, 10,000 regions, and a sample of a million fragments"""
     rng = np.random.default_rng(seed)
     population, sheet = Population.draw(rng, 10_000), []
 
@@ -231,49 +222,17 @@ def many_classes(scratch, seed):
     for label, shares in enumerate(np.eye(40)):
         methylume.extract(sample(shares, 100_000), scratch / f"{label}.reads.parquet")
         sheet.append((f"{label}.reads.parquet", f"type{label:02}"))
-    write_table([pd.DataFrame(sheet, columns=["path", "label"])], scratch / "samples.tsv")
-    write_table([population.regions.table], scratch / "regions.bed")
-    print(
-        "train:",
-        timed(
-            [
-                *METHYLUME,
-                "train",
-                scratch / "samples.tsv",
-                "--regions",
-                scratch / "regions.bed",
-                "--out",
-                scratch / "model",
-            ]
-        ),
-    )
-    # Training drops the Transformer for such simple molecules. To time it, one that adds 0 is put back.
-    model = methylume.Model.load(scratch / "model")
-    base = model.classifier.rough()
-    replace(model, classifier=Compact(base, Network(len(base.rates), 40))).save(scratch / "model")
-    truth = rng.dirichlet(np.full(40, 0.3))
-    methylume.extract(sample(truth, 1_000_000), scratch / "mixture.reads.parquet")
-    print(
-        "deconvolve:",
-        timed(
-            [
-                *METHYLUME,
-                "deconvolve",
-                scratch / "mixture.reads.parquet",
-                "--model",
-                scratch / "model",
-                "--out",
-                scratch / "out",
-            ]
-        ),
-    )
+    samples, regions, model = scratch / "samples.tsv", scratch / "regions.bed", scratch / "model"
+    write_table([pd.DataFrame(sheet, columns=["path", "label"])], samples)
+    write_table([population.regions.table], regions)
+    print("train:", timed([*METHYLUME, "train", samples, "--regions", regions, "--out", model]))
+    truth, mixture = rng.dirichlet(np.full(40, 0.3)), scratch / "mixture.reads.parquet"
+    methylume.extract(sample(truth, 1_000_000), mixture)
+    print("deconvolve:", timed([*METHYLUME, "deconvolve", mixture, "--model", model, "--out", scratch / "out"]))
     found = pd.read_csv(scratch / "out/fractions.tsv", sep="\t")
     held = (found["lower"] <= truth) & (truth <= found["upper"])
-    print(
-        f"mean absolute error {np.abs(found['fraction'] - truth).mean():.5f}; {held.sum()} of 40 intervals "
-        f"hold; {found['status'][0]}"
-    )
+    print(f"mean absolute error {np.abs(found['fraction'] - truth).mean():.5f}; {held.sum()} of 40 intervals hold")
 
 
 if __name__ == "__main__":
-    main(deconvolve, extract, modbam, tables, indexed, many_classes, by_name=[against_earlier])
+    main(deconvolve, extract, modbam, indexed, many_classes, by_name=[against_earlier])
