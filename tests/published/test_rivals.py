@@ -7,6 +7,7 @@ import sys
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -18,7 +19,7 @@ from molecules import CPGS, GENOME, reads_of, write_genome
 
 import methylume
 from methylume import EstimateOptions, MethylumeError, Model, NetworkOptions, Sample
-from methylume.genome.bases import CODES, RegionBases
+from methylume.genome.bases import CODES, UNKNOWN, RegionBases
 from methylume.genome.evidence import ErrorRates
 from methylume.genome.pieces import Pieces
 from methylume.genome.reads import Bases
@@ -28,7 +29,7 @@ from methylume.parallel import Compute
 from methylume.published import sequence_classifier
 from methylume.published.betabinomial import BetaBinomial
 from methylume.published.hmm import HiddenMarkov
-from methylume.published.mate_windows import Cutting, MateWindows
+from methylume.published.mate_windows import Cutting, MateWindows, Windows
 from methylume.published.methylbert import bert, cpu_layers, pretraining, starting_weights
 from methylume.published.methylbert import network as methylbert
 
@@ -78,6 +79,32 @@ def test_a_long_read_is_split_so_that_each_call_is_read_once_on_its_cpg(start, l
     row, column = np.nonzero(states != 2)
     assert states[row, column].tolist() == list(calls.values())
     assert set(zip(codes[row, column], codes[row, column + 1])) == {(1, 2)}
+
+
+def test_gaps_hide_the_bases_up_to_one_end_and_leave_the_calls():
+    whole = Windows(np.zeros((400, 20), np.uint8), np.ones((400, 20), int), np.full(400, 20), np.zeros(400, int))
+    gapped = whole.with_gaps(np.random.default_rng(0))
+    hidden = gapped.codes == UNKNOWN
+    assert 0.15 < hidden.any(axis=1).mean() < 0.35 and np.diff(hidden).sum(axis=1).max() == 1
+    assert hidden[:, 0].any() and hidden[:, -1].any() and (gapped.states == 1).all() and not whole.codes.any()
+
+
+def test_a_deep_network_starts_as_its_first_layer_and_its_later_layers_learn_slowly():
+    torch.manual_seed(0)
+    (network := methylbert.Network(bert.Size(3, 256, 4, 64), 1)).start_from(None, torch.device("cpu"))
+    with torch.inference_mode():
+        layers = network.encoder.eval()(torch.randint(5, 69, (1, 151)), output_hidden_states=True).hidden_states
+    torch.testing.assert_close(layers[3], layers[1], atol=1e-4, rtol=0)
+    rates, names = network.schedule(1000, None).relative_rates, dict(network.named_parameters())
+    assert set(rates) <= set(names) and rates["encoder.encoder.layer.2.output.dense.weight"] < 1
+    assert "encoder.encoder.layer.0.output.dense.weight" not in rates
+
+
+@pytest.mark.parametrize(("gigabytes", "joined"), [(4, 1), (16, 2), (24, 4), (80, 8), (141, 8)])
+def test_a_gpu_joins_as_many_batches_as_fit(monkeypatch, gigabytes, joined):
+    monkeypatch.setattr(torch.cuda, "get_device_properties", lambda _: SimpleNamespace(total_memory=gigabytes * 2**30))
+    needed = bert.Size(12).training_bytes(32 * 151)
+    assert devices.batches_at_once(torch.device("cuda"), needed, 8) == joined
 
 
 @pytest.mark.parametrize(("length", "lengths"), [(149, [151]), (150, [151]), (151, [151]), (152, [78, 78])])

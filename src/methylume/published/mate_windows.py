@@ -29,6 +29,13 @@ class Windows(NamedTuple):
     length: np.ndarray
     region: np.ndarray
 
+    def with_gaps(self, rng: np.random.Generator) -> "Windows":
+        """With the bases unknown from some place to one end, in a quarter of the windows."""
+        rows, width = self.codes.shape
+        edge, from_start = rng.integers(width + 1, size=(rows, 1)), rng.random((rows, 1)) < 0.5
+        hidden = ((np.arange(width) < edge) == from_start) & (rng.random((rows, 1)) < 0.25)
+        return self._replace(codes=np.where(hidden, np.uint8(bases.UNKNOWN), self.codes))
+
 
 class MateWindows:
     """The windows of each piece's mates, inside its region. Their contents are made batch by batch."""

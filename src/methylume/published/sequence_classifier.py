@@ -12,7 +12,7 @@ from scipy import optimize, special
 from torch.nn import functional
 
 from methylume.errors import MethylumeError, UsageError
-from methylume.genome.bases import RegionBases
+from methylume.genome.bases import UNKNOWN, RegionBases
 from methylume.genome.evidence import ErrorRates, Evidence
 from methylume.genome.pieces import Pieces
 from methylume.learning import batches, devices, loop
@@ -149,6 +149,12 @@ def fit(
             stream = batches.paired(chosen, windows.place[chosen], truth[chosen], network.batch, rng)
         truths, confusion, histograms = torch.tensor(truth, dtype=torch.float32, device=device), [], []
 
+        # A table of reads gives only their own bases. New reads reach into the gaps, so the network must have met some.
+        has_gaps = (training.bases.codes == UNKNOWN).any()
+
+        def loss(batch: np.ndarray) -> torch.Tensor:
+            return loss_of(network(windows[batch].with_gaps(rng) if has_gaps else windows[batch]), truths[batch])
+
         def validate() -> float:
             odds = torch.cat([network(windows[part]) for part in batches.in_parts(held, network.batch)])
             probability = odds.sigmoid().cpu().numpy()
@@ -159,13 +165,7 @@ def fit(
             return float(loss_of(odds, truths[held]))
 
         with devices.threads(1 if network.small else compute.threads):
-            history = loop.fit(
-                network.to(device),
-                stream,
-                lambda batch: loss_of(network(windows[batch]), truths[batch]),
-                validate,
-                network.schedule(len(chosen), options.steps),
-            )
+            history = loop.fit(network.to(device), stream, loss, validate, network.schedule(len(chosen), options.steps))
     classifier = SequenceClassifier(
         network,
         training.bases,

@@ -16,7 +16,7 @@ from methylume.published.methylbert import bert, cpu_layers, starting_weights
 TOKENS = 151
 """A start token and 150 more."""
 _FOCAL_ALPHA, _FOCAL_GAMMA = 0.1, 2
-_SMALL_PASSES, _SMALL_STEPS = 3, (500, 5000)
+_SMALL_PASSES, _SMALL_STEPS = 3, (200, 5000)
 _READS_A_STEP = 256
 _TRIAL_WINDOWS, _INT8_TOLERANCE = 16, 0.005
 """Half of the 0.01 by which a probability may move, since other windows may move further than those on trial."""
