@@ -9,6 +9,7 @@ import pytest
 import methylume
 from methylume import Sample
 from methylume.simulation.clinic import Clinic, Troubles
+from methylume.simulation.population import Population
 
 
 def study_of(troubles, donors):
@@ -72,3 +73,22 @@ def test_a_reference_and_a_thin_class_carry_a_doubt(troubled):
         "thin_reference"
         in methylume.deconvolve(troubled.references[9].path, model=model).run["samples"]["sample1"]["doubts"]
     )
+
+
+@pytest.mark.parametrize("level", [0.53, 0.55])
+def test_markers_that_all_differ_little_still_give_the_fraction(level):
+    rng = np.random.default_rng(1)
+    population = Population.draw(rng, 10, 40)
+    rates = np.broadcast_to(np.array([[1 - level], [level]]), population.rates.shape)
+    population = replace(population, rates=rates, covered=(15, 25))
+
+    def sample(fraction, fragments):
+        return population.fragments(rng, np.full(10, fraction), fragments)
+
+    references = [
+        Sample(sample(share, 8000), label, label, purity=1) for share, label in ((0, "normal"), (1, "tumour"))
+    ]
+    model = methylume.train(references, regions=population.regions)
+    found = methylume.deconvolve([sample(0, 4000), sample(0.6, 4000)], model=model).summary
+    assert not found["detected"][0] and found["lower"][1] < 0.6 < found["upper"][1]
+    assert found["tumour_fraction"][1] == pytest.approx(0.6, abs=0.1)

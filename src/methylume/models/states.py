@@ -17,6 +17,8 @@ from methylume.parallel import Compute
 
 _CPGS = 6
 """Components are alike if a fragment of this many CpGs hardly tells them apart."""
+_CLEAR_DEPARTURE = 2.0
+"""About that of a methylation of 60% from one of 40%."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,9 +73,11 @@ def of_epialleles(model: Epialleles, normal: np.ndarray) -> tuple[States, np.nda
     target = shares[regions, departure.argmax(axis=1)]
     opposite = (1 - seen) ** 4 + 1e-12
     opposite /= opposite.sum(axis=1, keepdims=True)
-    enrichment = np.einsum("rkl,rl->rk", likeness, 0.9 * target + 0.1 * opposite) / seen
+    # In a study without one clear marker, the opposite would outweigh the little that does tell the classes apart.
+    blend = 0.1 * np.clip(departure.max() / _CLEAR_DEPARTURE, 0.1, 1) ** 2
+    enrichment = np.einsum("rkl,rl->rk", likeness, (1 - blend) * target + blend * opposite) / seen
     marked = enrichment > np.clip(1, enrichment.min(axis=1), enrichment.max(axis=1) - 1e-9)[:, None]
-    weights = np.stack([usual * ~marked, (target + 0.02 * opposite) * marked], axis=1) + 1e-9
+    weights = np.stack([usual * ~marked, (target + blend / 5 * opposite) * marked], axis=1) + 1e-9
     weights /= weights.sum(axis=2, keepdims=True)
     levels = np.einsum("rsk,rk->rs", weights, model.rates[len(model.sites) :])
     states = States(weights.astype(np.float32), levels, np.array([True]))
