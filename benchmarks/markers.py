@@ -58,7 +58,7 @@ def same_counts(labelled_paths):
 
 
 def agreement(scratch, seed):
-    """on real counts"""
+    """on real counts, with no least coverage, as in DSS"""
     for bam in (DATA / "colorectal").glob("*.bam"):
         methylume.pileup(bam, scratch / f"{bam.stem}.cov")
     sets = {
@@ -74,7 +74,7 @@ def agreement(scratch, seed):
         ]
         sheet = write_cohort(same_counts(paths), scratch / name)
         _, theirs = run_dss(scratch / name)
-        ours = methylume.markers(sheet, sites_out=scratch / "sites.tsv", options=EVERYTHING)
+        ours = methylume.markers(sheet, sites_out=scratch / "sites.tsv", options=replace(EVERYTHING, min_coverage=0))
         our_sites, their_sites = (
             pd.read_csv(path, sep="\t", dtype={0: str})
             for path in (scratch / "sites.tsv", scratch / name / "dss_sites.tsv")
@@ -88,6 +88,7 @@ def agreement(scratch, seed):
             "DSS sites": len(their_sites),
             "r": f"{both['statistic'].corr(both['stat']):.5f}",
             "regions": len(ours),
+            "with the default coverage": len(methylume.markers(sheet, options=EVERYTHING)),
             "DSS regions": len(theirs),
             "top 100 in ours": overlapped(top, Regions(ours)),
             "in our top 100": overlapped(top, Regions(ours.head(100))),

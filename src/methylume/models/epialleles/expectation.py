@@ -39,32 +39,44 @@ class Pooled(NamedTuple):
 def pool(training: TrainingSet, discounts: np.ndarray) -> Pooled:
     """`discounts` is [samples, regions], as `donor_discount` gives them."""
     apart = [sample.pieces.apart() for sample in training.samples]
+    pattern, of_patterns = _patterns(apart, training.regions)
     region = np.concatenate([pieces.region for pieces in apart])
-    first_piece, order = _first_of_each(region, training.regions), np.argsort(region, kind="stable").astype(np.int32)
+    first_piece, order = _first_of_each(region, training.regions), np.argsort(region, kind="stable")
     del region
-    pattern = pd.factorize(np.concatenate([pieces.digests() for pieces in apart]), size_hint=1 << 16)[0].astype(
-        np.int32
-    )
-    # Patterns are numbered as they first come, so those places are in the order of the patterns.
-    is_first = np.diff(np.maximum.accumulate(pattern), prepend=-1) > 0
-    firsts = np.split(is_first, np.cumsum([len(pieces) for pieces in apart])[:-1])
-    patterns = Pieces.concatenate([pieces.take(np.flatnonzero(first)) for pieces, first in zip(apart, firsts)])
-    by_size = np.lexsort((patterns.cpgs, patterns.region))  # the processor can then foresee the ends of their loops
-    patterns = patterns.take(by_size)
-    rows = components.find_rows(patterns.sites, patterns.region, patterns.offsets, patterns.positions)
+    pattern = pattern.take(order)
     labels = np.array([sample.label for sample in training.samples], np.int16)
     weights = ((one.count * discount[one.region]).astype(np.float32) for one, discount in zip(apart, discounts))
     return Pooled(
-        patterns.sites,
-        _first_of_each(patterns.region, training.regions),
-        patterns.offsets,
-        (2 * rows + patterns.calls).view(np.uint32),
+        *of_patterns,
         first_piece,
-        np.argsort(by_size).astype(np.int32).take(pattern.take(order)),
+        pattern,
         np.repeat(labels, [len(pieces) for pieces in apart]).take(order),
         np.concatenate([pieces.count for pieces in apart], dtype=np.float32).take(order),
         np.concatenate(list(weights)).take(order),
     )
+
+
+def _patterns(
+    apart: list[Pieces], regions: int
+) -> tuple[np.ndarray, tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]]:
+    """Each piece's pattern, and the fields of `Pooled` that describe the patterns."""
+    pattern, _ = pd.factorize(np.concatenate([pieces.digests() for pieces in apart]), size_hint=1 << 16)
+    pattern = pattern.astype(np.int32)
+    # Patterns are numbered as they first come, so those places are in the order of the patterns.
+    is_first = np.diff(np.maximum.accumulate(pattern), prepend=np.int32(-1)) > 0
+    firsts = np.split(is_first, np.cumsum([len(pieces) for pieces in apart])[:-1])
+    sites = np.unique(np.concatenate([pieces.sites for pieces in apart]))
+    parts = []
+    for pieces, first in zip(apart, firsts):
+        new = pieces.take(np.flatnonzero(first))
+        rows = components.find_rows(sites, new.region, new.offsets, new.positions)
+        parts.append((new.region, new.cpgs, 2 * rows + new.calls))
+    region, size, cells = map(np.concatenate, zip(*parts))
+    del parts
+    order = np.lexsort((size, region))  # by size, the processor can foresee the ends of their loops
+    offsets = ragged.offsets_of(size[order])
+    cells = ragged.gather(cells, ragged.offsets_of(size)[order], offsets).view(np.uint32)
+    return np.argsort(order).astype(np.int32)[pattern], (sites, _first_of_each(region, regions), offsets, cells)
 
 
 def _first_of_each(region: np.ndarray, regions: int) -> np.ndarray:
