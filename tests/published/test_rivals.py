@@ -135,6 +135,16 @@ def test_bfloat16_scores_as_full_precision_does():
     assert 0 < (full - half).abs().max() < 0.02
 
 
+def test_float16_leaves_the_probabilities_and_the_stored_weights():
+    torch.manual_seed(0)
+    network = methylbert.Network(bert.Size(1, 256, 4, 64), 1).eval()
+    inputs = torch.randint(69, (4, 151)), torch.randint(3, (4, 151)), torch.zeros(4, dtype=torch.long)
+    with torch.inference_mode():
+        full, half = (one.from_tokens(*inputs).sigmoid() for one in (network, network.in_float16()))
+    assert 0 < (full - half).abs().max() < 0.002
+    assert {weight.dtype for weight in network.parameters()} == {torch.float32}
+
+
 needs_int8 = pytest.mark.skipif(not cpu_layers.has_int8(), reason="this CPU has no AVX2")
 
 
