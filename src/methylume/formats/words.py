@@ -11,26 +11,15 @@ import numpy as np
 from llvmlite import ir
 from numba import int64, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, register_model
+from numba.extending import intrinsic
 
 from methylume.jit import inlined
+from methylume.registers import VectorType, shuffled
 
 BLOCK = 64
 _BYTE, _WORD = ir.IntType(8), ir.IntType(64)
 _VECTOR = ir.VectorType(_BYTE, BLOCK)
-
-
-class _BlockType(types.Type):
-    pass
-
-
-@register_model(_BlockType)
-class _BlockModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, numba_type: Any) -> None:
-        super().__init__(manager, numba_type, _VECTOR)
-
-
-_BLOCK = _BlockType("block")
+_BLOCK = VectorType(_VECTOR)
 
 
 def _loader(numba_type: Any, llvm_type: Any, size: int) -> Callable[[np.ndarray, int], Any]:
@@ -58,19 +47,15 @@ def _test(comparison: str) -> Callable[[Any, int], int]:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         value = builder.insert_element(_VECTOR(None), arguments[1], _WORD(0))
         return builder.bitcast(
-            builder.icmp_unsigned(comparison, arguments[0], _shuffled(builder, value, value, [0] * BLOCK)), _WORD
+            builder.icmp_unsigned(comparison, arguments[0], shuffled(builder, value, value, [0] * BLOCK)), _WORD
         )
 
     return intrinsic(lambda typing, block, value: (int64(_BLOCK, types.uint8), generate))
 
 
-def _shuffled(builder: Any, first: Any, second: Any, order: list[int]) -> Any:
-    return builder.shuffle_vector(first, second, ir.VectorType(ir.IntType(32), BLOCK)(order))
-
-
 def _halves(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     high, low = builder.lshr(arguments[0], _VECTOR([4] * BLOCK)), builder.and_(arguments[0], _VECTOR([15] * BLOCK))
-    return _shuffled(builder, high, low, [index // 2 + index % 2 * BLOCK for index in range(BLOCK)])
+    return shuffled(builder, high, low, [index // 2 + index % 2 * BLOCK for index in range(BLOCK)])
 
 
 word_at, block_at = _loader(int64, _WORD, 8), _loader(_BLOCK, _VECTOR, BLOCK)

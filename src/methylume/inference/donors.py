@@ -21,6 +21,7 @@ _PRIOR_REGIONS = 10
 _ROUNDS, _MAX_REGIONS_TO_LEARN_FROM = 20, 1000
 _REGIONS_AT_ONCE = 4000
 _SMOOTHING = special.softmax(-(np.arange(-4, 5) ** 2) / 2)
+"""A Gaussian of one step. `scipy.ndimage` has it too, but every `deconvolve` would have to import that."""
 
 
 class Learned(NamedTuple):

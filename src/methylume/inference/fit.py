@@ -138,9 +138,8 @@ class Fit:
 def _with_organ_of(tumours: Tumours, confounding: Confounding) -> Confounding:
     """If tumours alter all markers alike, nothing sets the organ's apart. Then only the sample can show that it is."""
     (mean, limit), altered = confounding.organ, tumours.bands @ BANDS
-    limit = float(
-        np.clip(altered @ tumours.of_organ / altered.sum() + 0.05, limit, 0.9)
-    )  # the references may show more
+    of_references = altered @ tumours.of_organ / altered.sum()  # they may show more than the usual limit
+    limit = float(np.clip(of_references + 0.05, limit, 0.9))
     return confounding._replace(organ=(1 / (1 / mean + tumours.like_organ.item() / _UNCONTRADICTED_ORGAN), limit))
 
 

@@ -10,23 +10,13 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import float64, int64, types
-from numba.extending import intrinsic, models, register_model
+from numba.extending import intrinsic
+
+from methylume.registers import VectorType, shuffled
 
 COMPONENTS = 8
 _LLVM_TYPE, _PLACE = ir.VectorType(ir.DoubleType(), COMPONENTS), ir.IntType(32)
-
-
-class _VectorType(types.Type):
-    pass
-
-
-@register_model(_VectorType)
-class _VectorModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, numba_type: Any) -> None:
-        super().__init__(manager, numba_type, _LLVM_TYPE)
-
-
-_VECTOR = _VectorType("vector")
+_VECTOR = VectorType(_LLVM_TYPE)
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -46,18 +36,15 @@ def _holds_vectors(table: Any) -> bool:
     return bool(table.is_c_contig and table.dtype == float64)
 
 
-def _shuffled(builder: Any, vector: Any, order: list[int]) -> Any:
-    return builder.shuffle_vector(vector, vector, ir.VectorType(_PLACE, len(order))(order))
-
-
 def _filled(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    return _shuffled(builder, builder.insert_element(_LLVM_TYPE(None), arguments[0], _PLACE(0)), [0] * COMPONENTS)
+    value = builder.insert_element(_LLVM_TYPE(None), arguments[0], _PLACE(0))
+    return shuffled(builder, value, value, [0] * COMPONENTS)
 
 
 def _total(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     sums = arguments[0]
     while half := sums.type.count // 2:
-        sums = builder.fadd(*(_shuffled(builder, sums, list(range(first, first + half))) for first in (0, half)))
+        sums = builder.fadd(*(shuffled(builder, sums, sums, range(first, first + half)) for first in (0, half)))
     return builder.extract_element(sums, _PLACE(0))
 
 
