@@ -19,50 +19,61 @@ from methylume.formats.table import Table
 from methylume.genome.pieces import Pieces
 from methylume.learning import batches, devices
 from methylume.options import TrainSettings
-from methylume.published import sequence_classifier
 from methylume.published.mate_windows import MateWindows
 from methylume.published.methylbert import bert
 from methylume.published.methylbert import network as methylbert
+from methylume.published.methylbert.cpu import scoring
+from methylume.published.sequence_classifier import CPU_BATCH
 from methylume.reporting.page import COLOURS
 from methylume.training.study import Study
 
 CHR20 = "/usr/share/doc/vt/examples/ref/20.fa.gz"
 """Of hg19, from Debian's vt-examples."""
+ROUNDS = 7
 
 
 def package(scratch, seed):
-    """the same random weights and tokens, 12 layers, by processor time. Set OMP_NUM_THREADS=1"""
-    rng = np.random.default_rng(seed)
-    tokens = bert.framed(rng.integers(5, 69, (16, 149)), rng.integers(100, 150, 16))
-    states, regions = rng.choice(3, tokens.shape, p=[0.05, 0.05, 0.9]), rng.integers(100, size=16)
-    np.savez(scratch / "inputs.npz", input_ids=tokens, token_type_ids=states, labels=regions)
-    theirs, expected = peer("checkpoint", scratch, "12", "16"), np.load(scratch / "outputs.npz")
-    size, weights = bert.load_pretrained(str(scratch))
-    network, stored = methylbert.Network(size, 100).eval(), load_file(scratch / bert.WEIGHTS)
-    network.encoder.load_state_dict(weights)
-    network.head.load_state_dict({name: stored[f"read_classifier.{name}"] for name in network.head.state_dict()})
-    network.region.load_state_dict({"weight": stored["dmr_encoder.0.weight"]})
-    inputs, rows = [torch.from_numpy(values) for values in (tokens, states, regions)], {}
-    with torch.inference_mode():
-        encoded = network.encoder(inputs[0], token_type_ids=inputs[1]).last_hidden_state.numpy()
-        print(f"largest difference in the encoder's output: {np.abs(encoded - expected['encoded']).max():.2g}")
-        forms = {"full precision": network, "int8": network.in_int8()}
-        if devices.has_bfloat16(torch.device("cpu")):
-            forms["bfloat16"] = network.in_bfloat16()
+    """the same random weights and reads, 12 layers, in turns, by processor time. Set OMP_NUM_THREADS=1"""
+    rng, drawn = paper.scenario(seed)
+    settings = TrainSettings(regions=drawn.regions, reference=paper.GENOME, method="methylbert")
+    study = Study.of(paper.references(drawn, rng, 1), settings)
+    reads = study.training_set(study.read()[0], drawn.regions)
+    windows = MateWindows(reads.pieces(), reads.bases, methylbert.Network.cutting)
+    network = methylbert.Network(bert.Size(12), 100).eval()
+    rounds = rng.permutation(len(windows))[: ROUNDS * CPU_BATCH].reshape(ROUNDS, CPU_BATCH)
+    forms, rows = {}, []
+    for inputs in map(network.inputs, map(windows.__getitem__, rounds)):
+        np.savez(scratch / "inputs.npz", **dict(zip(("input_ids", "token_type_ids", "labels"), inputs)))
+        theirs, expected = peer("checkpoint", scratch, "12", str(CPU_BATCH)), np.load(scratch / "outputs.npz")
+        forms = forms or cpu_forms(network, scratch, reads.bases, inputs, expected["encoded"])
         for name, form in forms.items():
             seconds = []
             for _ in range(3):
                 started = time.process_time()
-                parts = zip(*(values.split(sequence_classifier.CPU_BATCH) for values in inputs))
-                chances = torch.cat([form.from_tokens(*part) for part in parts]).sigmoid().numpy()
+                chances = form.from_tokens(*inputs).sigmoid().numpy()
                 seconds.append(time.process_time() - started)
-            rows[name] = {
-                "reads /s": (speed := len(tokens) / min(seconds)),
-                "package /s": theirs,
-                "times": speed / theirs,
-                "largest difference in P": np.abs(chances - expected["chance"]).max(),
-            }
-    show(pd.DataFrame(rows).T)
+            speed = CPU_BATCH / min(seconds)
+            rows.append((name, speed, theirs, speed / theirs, np.abs(chances - expected["chance"]).max()))
+    table = pd.DataFrame(rows, columns=["form", "reads /s", "package /s", "times", "difference in P"])
+    medians = dict.fromkeys(("reads /s", "package /s"), "median")
+    show(table.groupby("form", sort=False).agg(medians | {"times": ["median", "min", "max"], "difference in P": "max"}))
+
+
+def cpu_forms(network, checkpoint, genome, inputs, encoded):
+    """Load the package's weights into the network, and make what scores with them."""
+    stored = load_file(checkpoint / bert.WEIGHTS)
+    network.encoder.load_state_dict(bert.load_pretrained(str(checkpoint))[1])
+    network.head.load_state_dict({name: stored[f"read_classifier.{name}"] for name in network.head.state_dict()})
+    network.region.load_state_dict({"weight": stored["dmr_encoder.0.weight"]})
+    with torch.inference_mode():
+        ours = network.encoder(inputs[0], token_type_ids=inputs[1]).last_hidden_state.numpy()
+    print(f"largest difference in the encoder's output: {np.abs(ours - encoded).max():.2g}")
+    started = time.process_time()
+    forms = {"as chosen": scoring.fastest(network, genome, 1)}
+    print(f"chose {type(forms['as chosen'].layers[-1].mix).__name__} in {time.process_time() - started:.1f} s")
+    if devices.has_bfloat16(torch.device("cpu")):
+        forms["bfloat16"] = scoring.Scorer.in_floats(network, torch.bfloat16)
+    return forms | {"full precision": scoring.Scorer.in_floats(network, torch.float32)}
 
 
 def pretrained(scratch, seed):

@@ -30,7 +30,7 @@ from methylume.published import sequence_classifier
 from methylume.published.betabinomial import BetaBinomial
 from methylume.published.hmm import HiddenMarkov
 from methylume.published.mate_windows import Cutting, MateWindows, Windows
-from methylume.published.methylbert import bert, cpu_layers, pretraining, starting_weights
+from methylume.published.methylbert import bert, pretraining, starting_weights
 from methylume.published.methylbert import network as methylbert
 
 WHOLE = Regions(pd.DataFrame({"chrom": ["chr1"], "start": 0, "end": len(GENOME)}))
@@ -125,16 +125,6 @@ def test_masking_takes_fifteen_percent_with_their_neighbours():
     assert not (asked[:, 1:-1] & ~asked[:, :-2] & ~asked[:, 2:]).any()
 
 
-@pytest.mark.skipif(not devices.has_bfloat16(torch.device("cpu")), reason="this CPU has no bfloat16")
-def test_bfloat16_scores_as_full_precision_does():
-    torch.manual_seed(0)
-    network = methylbert.Network(bert.Size(2, 256, 4, 512), 3).eval()
-    inputs = [torch.randint(high, shape) for high, shape in ((69, (8, 151)), (3, (8, 151)), (3, (8,)))]
-    with torch.inference_mode():
-        full, half = (own.from_tokens(*inputs).sigmoid() for own in (network, network.in_bfloat16()))
-    assert 0 < (full - half).abs().max() < 0.02
-
-
 def test_float16_leaves_the_probabilities_and_the_stored_weights():
     torch.manual_seed(0)
     network = methylbert.Network(bert.Size(1, 256, 4, 64), 1).eval()
@@ -143,33 +133,6 @@ def test_float16_leaves_the_probabilities_and_the_stored_weights():
         full, half = (one.from_tokens(*inputs).sigmoid() for one in (network, network.in_float16()))
     assert 0 < (full - half).abs().max() < 0.002
     assert {weight.dtype for weight in network.parameters()} == {torch.float32}
-
-
-needs_int8 = pytest.mark.skipif(not cpu_layers.has_int8(), reason="this CPU has no AVX2")
-
-
-@needs_int8
-def test_int8_multiplies_as_full_precision_does_whatever_the_other_rows():
-    torch.manual_seed(0)
-    layer, values = torch.nn.Linear(256, 32), torch.randn(2, 5, 256) * torch.logspace(-2, 2, 5)[:, None] + 1
-    with torch.inference_mode():
-        rounded, expected = cpu_layers.Int8Linear(layer), layer(values)
-        assert ((rounded(values) - expected).norm(dim=2) < 0.02 * expected.norm(dim=2)).all()
-        torch.testing.assert_close(rounded(values[1:, :1]), rounded(values)[1:, :1])
-
-
-@needs_int8
-def test_int8_is_used_only_where_it_leaves_the_probabilities(monkeypatch):
-    monkeypatch.setattr(devices, "has_bfloat16", lambda device: False)
-    reads = reads_of([{CPGS[number]: number % 2} for number in range(64)])
-    genome = RegionBases.of(WHOLE, [Bases("1", 0, GENOME)])
-    windows = MateWindows(Pieces.cut(reads, WHOLE, True)[0], genome, methylbert.Network.cutting)
-    torch.manual_seed(0)
-    network = methylbert.Network(bert.Size(1, 256, 1, 64), 1).eval()
-    with torch.inference_mode():
-        full, fast = (one(windows[np.arange(8)]).sigmoid() for one in (network, network.for_cpu(windows, 1)))
-    assert 0 < (full - fast).abs().max() < 0.01
-    assert network.for_cpu(windows, 1000) is network
 
 
 def test_the_starting_heads_attend_three_and_six_bases_away():

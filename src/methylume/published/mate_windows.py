@@ -29,6 +29,18 @@ class Windows(NamedTuple):
     length: np.ndarray
     region: np.ndarray
 
+    @classmethod
+    def drawn(cls, genome: RegionBases, count: int, width: int, rng: np.random.Generator) -> "Windows":
+        """Around CpGs of the regions, each with its own level of methylation."""
+        is_cpg = _is_cpg(genome.codes)
+        middle = rng.choice(np.flatnonzero(is_cpg) if is_cpg.any() else len(genome.codes), count)
+        region = np.searchsorted(genome.offsets, middle, "right") - 1
+        start = np.maximum(middle - width // 2, genome.offsets[region])
+        length = np.minimum(middle - width // 2 + width, genome.offsets[region + 1]) - start
+        codes = _codes(genome, start, length, width)
+        calls = rng.random(codes.shape) < rng.random((count, 1))
+        return cls(codes, np.where(_is_cpg(codes), calls, NO_CALL), length, region)
+
     def with_gaps(self, rng: np.random.Generator) -> "Windows":
         """With the bases unknown from some place to one end, in a quarter of the windows."""
         rows, width = self.codes.shape
@@ -75,16 +87,22 @@ class MateWindows:
 
     def __getitem__(self, rows: np.ndarray) -> Windows:
         pieces, genome, piece = self._pieces, self._genome, self.piece[rows]
-        region, start, length, steps = (
-            pieces.region[piece],
-            self._start[rows],
-            self._length[rows],
-            np.arange(self._width),
-        )
-        at = (genome.offsets[region] + start - genome.start[region])[:, None] + steps
-        codes = np.where(steps < length[:, None], genome.codes.take(at, mode="clip"), bases.UNKNOWN).astype(np.uint8)
+        region, start, length = pieces.region[piece], self._start[rows], self._length[rows]
+        codes = _codes(genome, genome.offsets[region] + start - genome.start[region], length, self._width)
         states = _states(piece, start, length, pieces.offsets, pieces.positions, pieces.calls, self._width)
         return Windows(codes, states, length, region.astype(np.int64))
+
+
+def _codes(genome: RegionBases, first: np.ndarray, length: np.ndarray, width: int) -> np.ndarray:
+    steps = np.arange(width)
+    codes = genome.codes.take(first[:, None] + steps, mode="clip")
+    return np.where(steps < length[:, None], codes, bases.UNKNOWN).astype(np.uint8)
+
+
+def _is_cpg(codes: np.ndarray) -> np.ndarray:
+    following = np.roll(codes, -1, axis=-1)
+    following[..., -1] = bases.UNKNOWN
+    return (codes == bases.CODES[ord("C")]) & (following == bases.CODES[ord("G")])
 
 
 @kernel

@@ -3,7 +3,9 @@
 Such a network gives odds between classes, not the probability of the calls.
 """
 
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,16 +20,18 @@ from methylume.genome.pieces import Pieces
 from methylume.learning import batches, devices, loop
 from methylume.learning.classifier import TrainingSet
 from methylume.options import NetworkOptions
-from methylume.parallel import Compute
+from methylume.parallel import Compute, ordered_map
 from methylume.progress import track
 from methylume.published import dismir
-from methylume.published.mate_windows import MateWindows
+from methylume.published.mate_windows import MateWindows, Windows
 
 if TYPE_CHECKING:
     from methylume.published.methylbert import network as methylbert
 
 _MAX_TRAINING_PIECES, _MAX_VALIDATION_PIECES = 2_000_000, 600
 CPU_BATCH = 16
+_WORTH_A_TRIAL = 32
+"""Fewer windows are scored sooner than a faster form of the network is found."""
 _ARRAYS = ("target", "offset", "scale", "classes")
 
 
@@ -47,22 +51,36 @@ class SequenceClassifier:
     def log_odds(self, pieces: Pieces, compute: Compute) -> tuple[np.ndarray, np.ndarray]:
         """For each piece, the mean over its mates' windows, which repeat each other; and whether it has any."""
         windows, device = MateWindows(pieces, self.genome, self.network.cutting), devices.choose(compute.device)
-        network = self.network.to(device)
-        if isinstance(network, dismir.Network) or network.small:
-            threads, batch = 1, 64 if device.type == "cpu" else 2048
-        elif device.type == "cpu":
-            threads, batch = compute.threads, CPU_BATCH
-            with devices.threads(threads):
-                network = network.for_cpu(windows, self.scale.item())
-        else:
-            network, threads, batch = network.in_float16(), 1, 512
-        parts = batches.in_parts(np.arange(len(windows)), batch)
-        with devices.threads(threads), devices.repeatable(device), torch.inference_mode():
+        with devices.threads(1), devices.repeatable(device):
+            network, batch = self._for_scoring(windows, device)
+            parts = batches.in_parts(np.arange(len(windows)), batch)
+
+            def score(part: np.ndarray) -> torch.Tensor:
+                with devices.threads(1), torch.inference_mode():  # each thread has its own settings
+                    return network(windows[part])
+
             # Results stay on the device until the end, so that a GPU works while the next batch is made.
-            found = [network(windows[part]) for part in track(parts, "scoring reads", len(parts))]
+            scored = ordered_map(score, parts, compute.threads if device.type == "cpu" else 1)
+            found = list(track(scored, "scoring reads", len(parts)))
         odds = torch.cat(found).cpu().numpy() if found else np.zeros(0)
         number = np.bincount(windows.piece, minlength=len(pieces.region))
         return np.bincount(windows.piece, odds, len(number)) / np.maximum(number, 1), number > 0
+
+    def _for_scoring(self, windows: MateWindows, device: torch.device) -> tuple[Callable[[Windows], torch.Tensor], int]:
+        """The network's fastest form on the device, and the size of its batches."""
+        network = self.network.to(device)
+        if isinstance(network, dismir.Network) or network.small:
+            return network, 64 if device.type == "cpu" else 2048
+        if device.type != "cpu":
+            return network.in_float16(), 512
+        return network if len(windows) < _WORTH_A_TRIAL else self._on_cpu, CPU_BATCH
+
+    @cached_property
+    def _on_cpu(self) -> Callable[[Windows], torch.Tensor]:
+        from methylume.published.methylbert.cpu import scoring
+
+        assert not isinstance(self.network, dismir.Network)
+        return scoring.fastest(self.network, self.genome, self.scale.item())
 
     def score(self, pieces: Pieces, errors: ErrorRates, compute: Compute) -> Evidence:
         odds, scored = self.log_odds(pieces, compute)

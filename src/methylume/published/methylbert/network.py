@@ -10,16 +10,14 @@ from torch.nn import functional
 
 from methylume.learning import devices
 from methylume.learning.loop import Schedule
-from methylume.published.mate_windows import Cutting, MateWindows, Windows
-from methylume.published.methylbert import bert, cpu_layers, starting_weights
+from methylume.published.mate_windows import Cutting, Windows
+from methylume.published.methylbert import bert, starting_weights
 
 TOKENS = 151
 """A start token and 150 more."""
 _FOCAL_ALPHA, _FOCAL_GAMMA = 0.1, 2
 _SMALL_PASSES, _SMALL_STEPS = 3, (200, 5000)
 _READS_A_STEP = 256
-_TRIAL_WINDOWS, _INT8_TOLERANCE = 16, 0.005
-"""Half of the 0.01 by which a probability may move, since other windows may move further than those on trial."""
 
 
 class Network(nn.Module):
@@ -70,24 +68,15 @@ class Network(nn.Module):
 
     def forward(self, windows: Windows) -> torch.Tensor:
         """The log-odds of the target."""
-        tokens = bert.framed(bert.three_mers(windows.codes), windows.length - 2)
-        inputs = (
-            torch.from_numpy(np.ascontiguousarray(x)).to(self.region.weight.device, non_blocking=True)
-            for x in (tokens, windows.states, windows.region)
-        )
-        return self.from_tokens(*inputs)
+        return self.from_tokens(*self.inputs(windows))
 
-    def for_cpu(self, windows: MateWindows, slope: float) -> "Network":
-        """The form that scores these windows fastest on this CPU. Its log-odds will be multiplied by `slope`."""
-        if devices.has_bfloat16(torch.device("cpu")):
-            return self.in_bfloat16()
-        if not cpu_layers.has_int8() or len(windows) < 4 * _TRIAL_WINDOWS:  # a trial would cost more than it saves
-            return self
-        # How much rounding matters depends on the weights, so it is tried.
-        rounded, trial = self.in_int8(), windows[np.linspace(0, len(windows) - 1, _TRIAL_WINDOWS, dtype=int)]
-        with torch.inference_mode():
-            moved = slope * (rounded(trial) - self(trial))
-        return rounded if moved.abs().max() / 4 <= _INT8_TOLERANCE else self  # a sigmoid's slope is at most 1/4
+    def inputs(self, windows: Windows) -> list[torch.Tensor]:
+        """The tokens, their states, and the regions."""
+        tokens = bert.framed(bert.three_mers(windows.codes), windows.length - 2)
+        return [
+            torch.from_numpy(np.ascontiguousarray(values)).to(self.region.weight.device, non_blocking=True)
+            for values in (tokens, windows.states, windows.region)
+        ]
 
     def in_float16(self) -> "Network":
         """A copy for scoring on a GPU. It is as fast as bfloat16 there, with a tenth of the error."""
@@ -95,23 +84,12 @@ class Network(nn.Module):
         network.encoder.half()
         return network
 
-    def in_bfloat16(self) -> "Network":
-        """A copy for scoring on a CPU. The head, which sums over 100,000 inputs, keeps full precision."""
-        network = copy.deepcopy(self)
-        network.encoder.bfloat16().set_attn_implementation("eager")  # on reads this short, faster than the fused kernel
-        cpu_layers.replace_linear(network.encoder, cpu_layers.PackedLinear)
-        return network
-
-    def in_int8(self) -> "Network":
-        """Likewise, with the encoder's matrices multiplied as bytes."""
-        network = copy.deepcopy(self)
-        cpu_layers.replace_linear(network.encoder, cpu_layers.Int8Linear)
-        return network
-
     def from_tokens(self, tokens: torch.Tensor, states: torch.Tensor, region: torch.Tensor) -> torch.Tensor:
         # As published there is no attention mask, and the head reads the padding too.
-        encoded = self.dropout(self.encoder(tokens, token_type_ids=states).last_hidden_state)
-        with torch.autocast(tokens.device.type, enabled=False):  # half precision would blur a sum over all the tokens
+        return self.from_encoded(self.dropout(self.encoder(tokens, token_type_ids=states).last_hidden_state), region)
+
+    def from_encoded(self, encoded: torch.Tensor, region: torch.Tensor) -> torch.Tensor:
+        with torch.autocast(region.device.type, enabled=False):  # half precision would blur a sum over all the tokens
             logits = self.head(torch.cat([encoded.float(), self.region(region)[..., None]], dim=2).flatten(1))
         return logits[:, 1] - logits[:, 0]
 

@@ -1,0 +1,1 @@
+"""MethylBERT's encoder at the paper's sizes, for scoring on a CPU."""
