@@ -35,7 +35,7 @@ class Vectors(NamedTuple):
 
     load: Callable[[np.ndarray, int], Any]
     store: Callable[[np.ndarray, int, Any], None]
-    filled: Callable[[float], Any]
+    filled: Callable[[float | np.floating], Any]
     total: Callable[[Any], float]
     plus: Callable[[Any, Any], Any]
     times: Callable[[Any, Any], Any]

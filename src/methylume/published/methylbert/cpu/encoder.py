@@ -12,6 +12,8 @@ from methylume.published.methylbert.cpu.linear import FloatLinear, Int8Linear, L
 
 _ERFC = tuple(map(np.float32, (0.0000430638, 0.0002765672, 0.0001520143, 0.0092705272, 0.0422820123, 0.0705230784, 1)))
 """This polynomial to the power of -16 is erfc within 3e-7 (Abramowitz and Stegun, 7.1.28)."""
+_NO_TAIL = np.float32(8)
+"""In standard deviations. Much further out, that power would overflow."""
 
 
 class Layer:
@@ -89,13 +91,14 @@ def _gelu(products: Products) -> np.ndarray:
         for read in range(reads):
             for unit in range(width):
                 value = output(products, read, token, unit)
-                products.raw[read, token, unit] = max(value, np.float32(0)) - abs(value) * _normal_tail(abs(value))
+                size = min(abs(value), _NO_TAIL)
+                products.raw[read, token, unit] = max(value, np.float32(0)) - size * _normal_tail(size)
     return products.raw
 
 
 @inlined
 def _normal_tail(value: np.float32) -> np.float32:
-    argument, series = min(value, np.float32(8)) * np.float32(0.5**0.5), np.float32(0)
+    argument, series = value * np.float32(0.5**0.5), np.float32(0)
     for coefficient in _ERFC:
         series = series * argument + coefficient
     for _ in range(4):

@@ -1,7 +1,7 @@
 """Choosing the fastest precision that leaves a network's probabilities as they are."""
 
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -17,7 +17,8 @@ _TOLERANCE = 0.01
 """Of the root mean square error in log-odds. Four times as much moves a probability by at most 0.01."""
 
 
-class Scorer(NamedTuple):
+@dataclass(frozen=True)
+class Scorer:
     network: Network
     layers: list[encoder.Layer]
 
