@@ -1,4 +1,4 @@
-"""Linear layers in three precisions. Their weights are laid out for oneDNN once, and not on every call."""
+"""Linear layers in three precisions. Weights are laid out for oneDNN once, and not on every call."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -42,13 +42,19 @@ def available() -> bool:
 
 class FloatLinear:
     def __init__(self, weight: torch.Tensor, bias: torch.Tensor, dtype: torch.dtype = torch.float32) -> None:
-        self.weight = torch.ops.mkldnn._reorder_linear_weight(weight.to(dtype), _USUAL_ROWS)
-        self.bias, self.dtype = bias.numpy(), dtype
+        self.weight, self.bias, self.dtype = weight.to(dtype), bias.numpy(), dtype
+        # Torch's own product leaves AVX-512 unused on AMD's processors. With AVX2 alone, it is the faster.
+        if torch.backends.cpu.get_cpu_capability() == "AVX512":
+            self.weight = torch.ops.mkldnn._reorder_linear_weight(self.weight, _USUAL_ROWS)
 
     def __call__(self, values: np.ndarray) -> Products:
         inputs, zeros = torch.from_numpy(values).to(self.dtype), np.zeros(values.shape[:2], np.float32)
-        raw = torch.ops.mkldnn._linear_pointwise(inputs, self.weight, None, "none", [], "").float().numpy()
-        return Products(raw, zeros, zeros + 1, np.zeros_like(self.bias), np.tile(self.bias, (values.shape[1], 1)))
+        if self.weight.is_mkldnn:
+            raw = torch.ops.mkldnn._linear_pointwise(inputs, self.weight, None, "none", [], "")
+        else:
+            raw = functional.linear(inputs, self.weight)
+        bias = np.tile(self.bias, (values.shape[1], 1))
+        return Products(raw.float().numpy(), zeros, zeros + 1, np.zeros_like(self.bias), bias)
 
 
 class Int8Linear:
