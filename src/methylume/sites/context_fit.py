@@ -44,7 +44,7 @@ def fit(training: Training, window: int, seed: int, threads: int) -> Fitted:
         """The held-out log-odds under each penalty, and under each depth and number of trees."""
         own, linear = features[fold.training], LogisticRegression(warm_start=True, max_iter=1000)
         by_penalty = [
-            linear.set_params(C=1 / penalty)
+            linear.set_params(alpha=penalty)
             .fit(own, methylated[fold.training])
             .decision_function(features[fold.held_out])
             for penalty in _PENALTIES
@@ -61,7 +61,7 @@ def fit(training: Training, window: int, seed: int, threads: int) -> Fitted:
         depth, trees = np.unravel_index(losses.argmin(), losses.shape)
         blends = [_blend(np.array([odds, by_trees[depth, trees]]), methylated) for odds in by_penalty]
         penalty = int(np.argmin([_log_loss(odds, methylated) for _, odds in blends]))
-        linear = LogisticRegression(C=1 / _PENALTIES[penalty], max_iter=1000).fit(features, methylated)
+        linear = LogisticRegression(alpha=_PENALTIES[penalty], max_iter=1000).fit(features, methylated)
         boosted = booster(_DEPTHS[depth], _TREES[-1], slice(None))
         training_loss = _log_loss(np.array(staged(boosted, np.arange(len(summary)))), methylated)
         grown = Trees.of(boosted, _DEPTHS[depth])
