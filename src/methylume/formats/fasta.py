@@ -115,7 +115,7 @@ class Genome:
         """The position of every CpG on a contig, or a part of it. `cpgs` remembers them."""
         step, end = 1 << 20, min(end, self.lengths[self.contigs[contig]])
         found = [
-            first + _cpgs_in(self.fetch(contig, first, min(first + step, end) + 1)) for first in range(start, end, step)
+            first + cpgs_in(self.fetch(contig, first, min(first + step, end) + 1)) for first in range(start, end, step)
         ]
         return np.concatenate([np.zeros(0, np.int32), *found], dtype=np.int32)
 
@@ -166,7 +166,7 @@ class Genome:
         for row in np.flatnonzero(contig >= 0)[:: 1 + len(regions) // 500]:
             bases = self.fetch(int(contig[row]), int(start[row]), int(end[row]) + 1)
             if N not in bases:
-                agree.append(len(_cpgs_in(bases)) == stop[row] - first[row])
+                agree.append(len(cpgs_in(bases)) == stop[row] - first[row])
         if agree and np.mean(agree) < 0.8:
             raise WrongGenomeError(
                 f"{owner} and {self.path} are of different genomes: {1 - np.mean(agree):.0%} of the markers do not "
@@ -229,7 +229,7 @@ def _indexed_by(fai: Path, bgzipped: bool) -> Path | None:
 
 
 @kernel
-def _cpgs_in(bases: np.ndarray) -> np.ndarray:
+def cpgs_in(bases: np.ndarray) -> np.ndarray:
     found, size = np.empty(len(bases) // 2, dtype=np.int32), 0
     for at in range(0, len(bases), words.BLOCK):
         marks = words.equal(words.block_at(bases, at), C) & words.equal(words.block_at(bases, at + 1), G)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from methylume.formats.fasta import C, G, Genome, N
+from methylume.formats.fasta import C, G, Genome, N, cpgs_in
 from methylume.genome import bases, contigs, ragged
 from methylume.genome.sites import SiteCounts, pair_strands
 from methylume.jit import kernel
@@ -76,7 +76,7 @@ class Methylome:
         places = listed.sites - (first - margin)
         unknown = text[places] == N
         places[unknown] = pair_strands(places[unknown])  # without bases, the reader leaves a CpG's strands apart
-        at = _cpgs_in(text)
+        at = cpgs_in(text).astype(np.int64)
         if unknown.any():
             at = np.union1d(at, places[unknown])
         inside, row = slice(*np.searchsorted(at, [margin, len(text) - margin])), np.searchsorted(at, places)
@@ -106,15 +106,6 @@ def _rows_around(places: np.ndarray, sites: np.ndarray, margin: int) -> np.ndarr
     first = np.searchsorted(places, sites[opens] - margin)
     offsets = ragged.offsets_of(np.searchsorted(places, sites[np.roll(opens, -1)] + margin) - first)
     return np.arange(offsets[-1]) + np.repeat(first - offsets[:-1], np.diff(offsets))
-
-
-@kernel
-def _cpgs_in(text: np.ndarray) -> np.ndarray:
-    found, count = np.empty(len(text) // 2 + 1, dtype=np.int64), 0
-    for index in range(len(text) - 1):
-        found[count] = index
-        count += (text[index] == C) & (text[index + 1] == G)
-    return found[:count].copy()
 
 
 @kernel
