@@ -6,7 +6,18 @@ import methylume
 
 SOURCE = Path(methylume.__file__).parent
 LAYERS = (
-    *("__main__", "cli", "pipeline", "workflows", "monitoring", "cohorts", "reporting", "training", "inference"),
+    *(
+        "__main__",
+        "__init__",
+        "cli",
+        "pipeline",
+        "workflows",
+        "monitoring",
+        "cohorts",
+        "reporting",
+        "training",
+        "inference",
+    ),
     *("models", "published", "sites", "dmr", "simulation", "formats", "learning", "genome"),
 )
 
@@ -20,7 +31,7 @@ def imports_of(path):
 
 
 def layer(name):
-    """The single files at the top of the package lie below everything."""
+    """The other single files at the top of the package lie below everything."""
     return LAYERS.index(name) if name in LAYERS else len(LAYERS)
 
 
@@ -43,11 +54,11 @@ def test_inference_needs_only_numpy_scipy_and_numba():
 
 def test_the_pipeline_has_one_file_a_public_function():
     functions = {
-        name for name in dir(methylume) if getattr(methylume, name).__module__.startswith("methylume.pipeline")
+        name for name in methylume.__all__ if getattr(methylume, name).__module__.startswith("methylume.pipeline")
     }
     assert functions == {path.stem for path in SOURCE.glob("pipeline/[!_]*.py")}
 
 
 def test_every_public_name_loads_and_no_package_hides_one():
-    assert all(callable(getattr(methylume, name)) for name in dir(methylume))
-    assert not set(dir(methylume)) & {path.stem for path in SOURCE.iterdir()}
+    assert all(callable(getattr(methylume, name)) for name in methylume.__all__)
+    assert not set(methylume.__all__) & {path.stem for path in SOURCE.iterdir()}

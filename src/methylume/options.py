@@ -84,7 +84,7 @@ class Trim(NamedTuple):
     read2_end: int = 0
 
     @classmethod
-    def parse(cls, text: str) -> "Trim":
+    def parse(cls, text: str) -> Trim:
         parts = text.replace(",", " ").replace(";", " ").split()
         if text.lower() == "none":
             return cls()

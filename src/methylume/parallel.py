@@ -5,14 +5,11 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from threadpoolctl import threadpool_limits
 
 from methylume.errors import UsageError
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 class Compute(NamedTuple):
@@ -49,7 +46,9 @@ def share_threads(threads: int, jobs: int) -> tuple[int, int]:
     return at_once, threads // at_once
 
 
-def ordered_map(function: Callable[[Item], Result], items: Iterable[Item], threads: int) -> Iterator[Result]:
+def ordered_map[Item, Result](
+    function: Callable[[Item], Result], items: Iterable[Item], threads: int
+) -> Iterator[Result]:
     """Like `map`, a few items ahead of the consumer. A worker's exception is raised here."""
     if threads == 1:
         yield from map(function, items)

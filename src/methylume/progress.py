@@ -6,9 +6,8 @@ import threading
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import TypeVar
 
-Item = TypeVar("Item")
+lazy from rich import console, markup, progress
 
 log = logging.getLogger("methylume")
 
@@ -19,7 +18,7 @@ _SECONDS_BETWEEN_LINES = 10
 _bar_in_use = threading.Lock()
 
 
-def track(items: Iterable[Item], doing: str, total: int | None = None) -> Iterator[Item]:
+def track[Item](items: Iterable[Item], doing: str, total: int | None = None) -> Iterator[Item]:
     """Pass `items` through, showing a bar on a terminal and a line now and then elsewhere."""
     if sys.stderr.isatty() and log.isEnabledFor(logging.INFO):
         yield from _until_interrupted(_with_bar(items, doing, total))
@@ -32,7 +31,7 @@ def track(items: Iterable[Item], doing: str, total: int | None = None) -> Iterat
             log.info("%s: %s after %.0f s", doing, f"{done} of {total}" if total else "still going", now - started)
 
 
-def _until_interrupted(items: Iterable[Item]) -> Iterator[Item]:
+def _until_interrupted[Item](items: Iterable[Item]) -> Iterator[Item]:
     for item in items:
         if interrupted.is_set():
             raise KeyboardInterrupt
@@ -50,9 +49,7 @@ def quiet() -> Iterator[None]:
         log.setLevel(before)
 
 
-def _with_bar(items: Iterable[Item], doing: str, total: int | None) -> Iterator[Item]:
-    from rich import console, markup, progress
-
+def _with_bar[Item](items: Iterable[Item], doing: str, total: int | None) -> Iterator[Item]:
     if not _bar_in_use.acquire(blocking=False):  # only the outermost task gets a bar
         yield from items
         return

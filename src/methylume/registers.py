@@ -41,7 +41,7 @@ class Vectors(NamedTuple):
     times: Callable[[Any, Any], Any]
 
     @classmethod
-    def of(cls, element: Any, count: int) -> "Vectors":
+    def of(cls, element: Any, count: int) -> Vectors:
         llvm_type = ir.VectorType({float32: ir.FloatType(), float64: ir.DoubleType()}[element], count)
         vector, alignment = VectorType(llvm_type), element.bitwidth // 8
 

@@ -65,7 +65,7 @@ def _interrupt(number: int, frame: object) -> NoReturn:
     raise KeyboardInterrupt
 
 
-def _unraisable(swallowed: "sys.UnraisableHookArgs") -> None:
+def _unraisable(swallowed: sys.UnraisableHookArgs) -> None:
     """Python can only print an exception that strikes a finaliser or a callback from C, so Ctrl-C is sent again."""
     if isinstance(swallowed.exc_value, KeyboardInterrupt):
         again = threading.Timer(0.05, os.kill, [os.getpid(), signal.SIGTERM])

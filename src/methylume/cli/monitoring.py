@@ -10,6 +10,7 @@ import methylume
 from methylume.cli.arguments import COMPUTE, REGIONS, ModelFolder, takes
 from methylume.cli.printing import print_report
 from methylume.options import ReadOptions
+lazy from methylume.reporting import planning, terminal
 
 
 @takes(*REGIONS, "controls", "reference", "manifest", *COMPUTE, read_options=ReadOptions)
@@ -23,8 +24,6 @@ def monitor(
     **keywords: Any,
 ) -> None:
     """Follow patients over time, each against their own tumour and their own disease-free blood."""
-    from methylume.reporting import terminal
-
     result = methylume.monitor(sheet, out, model=model, **keywords)
     print(terminal.samples(result.summary, result.summary[:0]))
     print_report(out)
@@ -43,8 +42,6 @@ def plan(
     **keywords: Any,
 ) -> None:
     """Give the detection limit for numbers of markers and fragments, say what sets it, and choose the best panel."""
-    from methylume.reporting import planning
-
     result = methylume.plan(model, out, fragments=fragments, markers=markers, **keywords)
     print(planning.table(result.limits).to_string(index=False), *planning.answer(result.limits, result.about), sep="\n")
     print_report(out)

@@ -5,6 +5,9 @@ from typing import Any
 
 import typer
 
+lazy from methylume.reporting import terminal
+lazy from methylume.reporting.page import PAGE
+
 _MAX_PRINTED_ROWS = 60
 
 
@@ -14,15 +17,11 @@ def print_table(table: Any) -> None:
 
 
 def print_report(out: Path) -> None:
-    from methylume.reporting.page import PAGE
-
     print(f"Report: {out / PAGE}")
 
 
 def print_fractions(result: Any, out: Path | None = None) -> None:
     """One line a sample, and where the report is. A sample without numbers makes the exit status 1."""
-    from methylume.reporting import terminal
-
     print(terminal.samples(result.summary, result.fractions))
     if out is not None:
         print_report(out)
@@ -32,8 +31,6 @@ def print_fractions(result: Any, out: Path | None = None) -> None:
 
 def print_joined(result: Any, out: Path) -> None:
     """The groups if there are any, and otherwise the samples."""
-    from methylume.reporting import terminal
-
     if result.comparisons is None:
         print(terminal.samples(result.summary, result.fractions))
     else:

@@ -19,6 +19,8 @@ from methylume.options import (
     EstimateOptions,
     ReadOptions,
 )
+lazy from methylume.reporting import terminal
+lazy from methylume.workflows import jobs
 
 
 @takes("seed", "threads")
@@ -27,8 +29,6 @@ def demo(
     **keywords: Any,
 ) -> None:
     """Simulate a study, train, deconvolve and monitor, and print the truth beside each estimate."""
-    from methylume.reporting import terminal
-
     print(terminal.beside_the_truth(methylume.demo(out, **keywords)))
     if out is not None:
         print_report(out)
@@ -107,6 +107,4 @@ def workflow(
 
 def workflow_job(rule: str, key: str, threads: int) -> None:
     """One job of a workflow."""
-    from methylume.workflows import jobs
-
     jobs.run(rule, key, threads)

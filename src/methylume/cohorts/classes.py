@@ -38,7 +38,7 @@ class ReportedClasses:
     @classmethod
     def of(
         cls, model: Model | Atlas, options: EstimateOptions, cancer: Sequence[str], merge_types: StrPath | None = None
-    ) -> "ReportedClasses":
+    ) -> ReportedClasses:
         """An atlas holds only the wanted classes already."""
         columns = cls.wanted(model.labels, options) if isinstance(model, Model) else np.arange(len(model.labels))
         labels = [model.labels[column] for column in columns]

@@ -26,7 +26,7 @@ class MeasuredControl(NamedTuple):
             np.savez(folder / f"{name}.npz", **asdict(summary))
 
     @classmethod
-    def load(cls, folder: Path) -> "MeasuredControl":
+    def load(cls, folder: Path) -> MeasuredControl:
         def summary(name: str) -> Summary:
             with np.load(folder / f"{name}.npz") as stored:
                 return Summary(stored["region"], stored["histogram"], float(stored["clumping"]))

@@ -1,14 +1,11 @@
 """One sample's failure, kept as a value so that the others go on."""
 
 from collections.abc import Callable
-from typing import TypeVar
 
 from methylume.errors import MethylumeError, UsageError
 
-Result = TypeVar("Result")
 
-
-def attempted(work: Callable[[], Result], path: object = None) -> Result | MethylumeError:
+def attempted[Result](work: Callable[[], Result], path: object = None) -> Result | MethylumeError:
     """An error of the system is said of `path`, or else of the file that it names. Bad usage still stops everything."""
     try:
         return work()

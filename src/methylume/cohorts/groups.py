@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+lazy from scipy import stats
 
 from methylume.cohorts import roc
 from methylume.errors import MethylumeError
@@ -78,8 +79,6 @@ def _pairs(groups: Groups, controls: _Pool, cancer: _Pool | None) -> list[tuple[
 
 def _tested(table: pd.DataFrame, pairs: list[tuple[_Pool, _Pool]]) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The tests, and their ROC curves."""
-    from scipy import stats  # it is slow to import
-
     rows, curves = [], []
     for label, shares in table.groupby("cell_type", sort=False):
         for group, control in pairs:
@@ -109,8 +108,6 @@ def _detection(
     table: pd.DataFrame, groups: Groups, controls: _Pool, cancer: _Pool | None, several: bool
 ) -> pd.DataFrame:
     """For each group, for all cancer, and for each stage of that. Origins are counted if the model knows `several`."""
-    from scipy import stats
-
     of_controls = controls.rows(table)["fraction"].to_numpy()
 
     def counted(group: str, stage: str, samples: pd.DataFrame) -> dict[str, Any]:

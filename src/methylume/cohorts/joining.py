@@ -25,6 +25,7 @@ from methylume.options import StrPath
 from methylume.progress import log
 from methylume.reporting.answers import has_tumours
 from methylume.reporting.compared import Compared
+lazy from methylume.reporting import groups
 
 
 def _joined(runs: Sequence[Run]) -> tuple[pd.DataFrame, dict[str, Any]]:
@@ -96,7 +97,6 @@ def _write(report: Report, runs: Sequence[Run], folder: Path) -> None:
     if report.groups is None:
         write_cohort(folder, report.fractions, report.run, details)
         return
-    from methylume.reporting import groups  # matplotlib is slow to import
 
     sections, grouped = groups.sections(report.groups, folder), groups.grouped(report.groups)
     write_cohort(folder, report.fractions, report.run, details, sections, grouped)

@@ -26,6 +26,7 @@ from methylume.options import StrPath
 from methylume.parallel import Compute, ordered_map
 from methylume.progress import track
 from methylume.reporting import page
+lazy from methylume.reporting import planning
 
 PLAN, PANEL, FIGURE = "plan.tsv", "panel.bed", "plan.svg"
 _USUAL_CPGS = 6.0
@@ -46,8 +47,6 @@ class Plan:
     about: dict[str, Any]
 
     def save(self, folder: StrPath) -> None:
-        from methylume.reporting import planning  # matplotlib is slow to import
-
         with output_folder(folder).writing() as made:
             results.write_table([self.limits], made / PLAN)
             results.write_table([self.panel.rename(columns={"chrom": "#chrom"})], made / PANEL)

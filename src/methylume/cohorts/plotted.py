@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol
 
 import pandas as pd
 
@@ -24,7 +24,7 @@ class Result(Protocol):
     def run(self) -> dict[str, Any]: ...
 
 
-ResultLike: TypeAlias = Result | StrPath
+type ResultLike = Result | StrPath
 
 
 def result_of(given: ResultLike) -> Result:

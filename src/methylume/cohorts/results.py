@@ -47,7 +47,7 @@ class Outcome(NamedTuple):
     detail: dict[str, Any] | None = None
 
     @classmethod
-    def failed(cls, error: MethylumeError, classes: int) -> "Outcome":
+    def failed(cls, error: MethylumeError, classes: int) -> Outcome:
         return cls(
             {"status": error.status, "error": str(error)}, Shares.bare(np.full(classes, np.nan)), ByRegion.none()
         )
@@ -57,7 +57,7 @@ class Outcome(NamedTuple):
         return CacheEntry(plain, {"shares": np.array(self.shares)} | self.by_region._asdict())
 
     @classmethod
-    def of(cls, entry: CacheEntry) -> "Outcome":
+    def of(cls, entry: CacheEntry) -> Outcome:
         by_region = ByRegion(*(entry.arrays[name] for name in ByRegion._fields))
         return cls(shares=Shares(*entry.arrays["shares"]), by_region=by_region, **entry.about)
 

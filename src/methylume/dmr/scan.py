@@ -1,7 +1,7 @@
 """Each class's mean and variance at every site of a genome, contig by contig."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,8 +10,6 @@ from methylume.dmr.stored_counts import Key, StoredCounts
 from methylume.options import MarkerOptions
 from methylume.parallel import ordered_map
 from methylume.progress import track
-
-Result = TypeVar("Result")
 
 
 class Levels(NamedTuple):
@@ -30,7 +28,7 @@ class _Survey(NamedTuple):
     log_dispersions: list[np.ndarray]
 
 
-def scan(
+def scan[Result](
     cohort: StoredCounts,
     groups: Sequence[Sequence[Key]],
     names: list[str],

@@ -39,7 +39,7 @@ def _files_behind(path: Path) -> list[Path]:
     """A folder's files, or a file and its indexes."""
     try:
         return sorted(path.iterdir())
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return [
             path,
             *(beside for ending in index.ENDINGS if files.is_file(path) for beside in index.beside(path, ending)),
@@ -73,7 +73,7 @@ class ResultCache:
             return None
         try:
             arrays = safetensors.load((self._folder / key).read_bytes())
-        except (OSError, SafetensorError):
+        except OSError, SafetensorError:
             return None
         return CacheEntry(json.loads(arrays.pop("about").tobytes()), arrays)
 

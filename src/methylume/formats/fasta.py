@@ -50,7 +50,7 @@ class Genome:
         self.cpgs = lru_cache(maxsize=None)(self.find_cpgs)
 
     @classmethod
-    def of(cls, reference: "StrPath | Genome | None") -> "Genome | None":
+    def of(cls, reference: StrPath | Genome | None) -> Genome | None:
         return reference if reference is None or isinstance(reference, Genome) else cls(reference)
 
     def _indexed(self) -> Path:

@@ -62,7 +62,7 @@ def why_absent(path: Path, no_file: str) -> str:
     """The sentence `no_file` with the nearest name that there is, unless the file may be there but out of reach."""
     try:
         path.stat()
-    except (FileNotFoundError, NotADirectoryError, ValueError):
+    except FileNotFoundError, NotADirectoryError, ValueError:
         with suppress(OSError, ValueError):
             return no_file + suggestion(path.name, (other.name for other in path.parent.iterdir()))
     except OSError as error:
@@ -313,7 +313,7 @@ def writer_of(path: Path) -> str | None:
     """The command that wrote a file or folder as it now is. None if no command did, or it was changed since."""
     try:
         return dict(json.loads((path.parent / _RECORDS / path.name).read_bytes())).get(_digest(path))
-    except (OSError, ValueError, TypeError):
+    except OSError, ValueError, TypeError:
         return None
 
 

@@ -7,7 +7,7 @@ changes them. So an index is used only if the file's records start and end where
 import struct
 from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,8 +16,6 @@ from methylume.formats import bgzf, files
 from methylume.genome import ragged
 from methylume.jit import kernel
 from methylume.progress import log
-
-Found = TypeVar("Found")
 
 OF_ALIGNMENTS = (".csi", ".bai", ".crai")
 ENDINGS = (*OF_ALIGNMENTS, ".tbi", ".fai", ".gzi")
@@ -37,7 +35,7 @@ def beside(path: Path, ending: str) -> list[Path]:
     return [name for name in dict.fromkeys(names) if files.is_file(name)]
 
 
-def first_fitting(path: Path, endings: tuple[str, ...], fitted: Callable[[Path], Found | None]) -> Found | None:
+def first_fitting[Found](path: Path, endings: tuple[str, ...], fitted: Callable[[Path], Found | None]) -> Found | None:
     """What `fitted` makes of the first index that it takes for the file's. A damaged one is no worse than none."""
     candidates = [index for ending in endings for index in beside(path, ending)]
     for index in candidates:
@@ -64,7 +62,7 @@ class Chunks(NamedTuple):
     stop: np.ndarray
 
     @classmethod
-    def read(cls, path: Path) -> "Chunks":
+    def read(cls, path: Path) -> Chunks:
         with files.unzipped(path) as file:
             data = file.read(_MAX_SIZE)
         magic, shift, depth, names = data[:4], 14, 5, b""

@@ -12,7 +12,7 @@ class Lanes(str):
     paths: tuple[str, ...]
 
     @classmethod
-    def of(cls, paths: Sequence[StrPath]) -> "Lanes":
+    def of(cls, paths: Sequence[StrPath]) -> Lanes:
         lanes = cls(os.fspath(paths[0]))
         lanes.paths = tuple(os.fspath(path) for path in paths)
         return lanes

@@ -43,7 +43,7 @@ class Manifest:
     """`chrom` and `start` by probe."""
 
     @classmethod
-    def of(cls, path: StrPath | None) -> "Manifest | None":
+    def of(cls, path: StrPath | None) -> Manifest | None:
         if path is None:
             return None
         table = Table(path, frozenset({*_CONTIGS, *_POSITIONS}))

@@ -7,6 +7,7 @@ from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
 
 from methylume.errors import MethylumeError
+lazy from methylume.formats import files  # most commands have no pipe, and `--help` should start at once
 
 MAX_BYTES = 1 << 30
 _FOLDER = "methylume-piped"
@@ -43,14 +44,12 @@ def _is_pipe(name: str) -> bool:
         return not sys.stdin.isatty()
     try:
         return stat.S_ISFIFO(Path(name).stat().st_mode)
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return False
 
 
 @contextmanager
 def _as_file(name: str) -> Iterator[Path]:
-    from methylume.formats import files  # most commands have no pipe, and `--help` should start at once
-
     with files.scratch_folder() as folder:
         path = folder / _FOLDER / ("stdin" if name == "-" else Path(name).name)
         path.parent.mkdir()

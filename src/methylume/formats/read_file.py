@@ -67,7 +67,7 @@ class ReadFile:
         reference: StrPath | None,
         options: ReadOptions | None,
         threads: int | None,
-    ) -> "ReadFile":
+    ) -> ReadFile:
         """From arguments as the public functions take them."""
         wanted, genome = None if regions is None else read_regions(regions), Genome.of(reference)
         if genome and wanted:

@@ -5,7 +5,6 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -26,7 +25,7 @@ from methylume.options import RegionFormat, StrPath, require_choice
 MAX_REGIONS = 2_000_000
 MAX_CLASSES, MAX_REGION_CLASSES = 200, 5_000_000
 
-RegionsLike: TypeAlias = StrPath | Sequence[str] | Regions | pd.DataFrame
+type RegionsLike = StrPath | Sequence[str] | Regions | pd.DataFrame
 _PLACE = re.compile(r"\s*([^\s/\\]+):\s*([0-9][0-9,]*)\s*[-–]\s*([0-9][0-9,]*)\s*")
 
 # What turns a layout's start and end into a half-open interval that holds its first C and its last G.

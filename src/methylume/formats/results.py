@@ -12,7 +12,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from isal import igzip
-from pyarrow import parquet
+lazy from pyarrow import parquet
 
 from methylume.formats import files
 from methylume.options import StrPath

@@ -78,7 +78,7 @@ class Rows:
             )
         return column
 
-    def where(self, kept: np.ndarray) -> "Rows":
+    def where(self, kept: np.ndarray) -> Rows:
         if kept.all():
             return self
         columns = {number: column.filter(kept) for number, column in self.columns.items()}

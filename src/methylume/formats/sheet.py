@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -108,8 +108,8 @@ class Sample:
         return replace(given, **stated)
 
 
-Samples: TypeAlias = StrPath | pd.DataFrame | Sequence[Sample]
-Input: TypeAlias = StrPath | Reads | Sample
+type Samples = StrPath | pd.DataFrame | Sequence[Sample]
+type Input = StrPath | Reads | Sample
 
 
 def is_sheet(path: StrPath) -> bool:
@@ -120,7 +120,7 @@ def is_sheet(path: StrPath) -> bool:
         if workbook.is_workbook(Path(path)):
             return not _is_usable_matrix(path)
         table = _open(path)
-    except (MethylumeError, OSError):
+    except MethylumeError, OSError:
         return False
     return table.find(*NAMES["path"]) is not None or any(_names_file(table.path, [], row) for row in table.head)
 
@@ -129,7 +129,7 @@ def _is_usable_matrix(path: StrPath) -> bool:
     """What is wrong with a file is said when it is read. It then fails on its own, and the others go on."""
     try:
         return is_matrix(path) and bool(sample_names(path))
-    except (MethylumeError, OSError):
+    except MethylumeError, OSError:
         return False
 
 

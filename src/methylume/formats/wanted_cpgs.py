@@ -59,7 +59,7 @@ def _widest(table: Table) -> int | None:
         rows = table.first_rows()
         start, end = (table.find(*names) for names in (START_TITLES, END_TITLES))
         widths = rows.integers(2 if end is None else end) - rows.integers(1 if start is None else start)
-    except (MethylumeError, KeyError):
+    except MethylumeError, KeyError:
         return None
     return int(widths.max()) if widths.min() >= 0 else None
 

@@ -9,6 +9,8 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
+lazy import openpyxl
+
 from methylume.errors import MethylumeError
 from methylume.formats.rows import plain
 
@@ -23,8 +25,6 @@ def is_workbook(path: Path) -> bool:
 
 def as_text(path: Path, header_words: Collection[str]) -> bytes:
     """Of the one visible worksheet that has one of the `header_words`, or else of the only one that has anything."""
-    import openpyxl  # it is slow to import
-
     try:
         with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
             if sum(member.file_size for member in zipfile.ZipFile(file).infolist()) > MAX_BYTES:

@@ -23,7 +23,7 @@ class RegionBases(NamedTuple):
     codes: np.ndarray
 
     @classmethod
-    def of(cls, regions: Regions, stretches: Iterable[Bases]) -> "RegionBases":
+    def of(cls, regions: Regions, stretches: Iterable[Bases]) -> RegionBases:
         """Whatever the `stretches` hold of the regions."""
         start, end = regions.bounds("bp")
         start, end = start - _MARGIN, end + _MARGIN

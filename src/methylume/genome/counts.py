@@ -27,7 +27,7 @@ class Counts:
     source: Source
 
     @classmethod
-    def of_sites(cls, sites: SiteCounts, source: Source) -> "Counts":
+    def of_sites(cls, sites: SiteCounts, source: Source) -> Counts:
         contig, position = contigs.unpack(sites.sites)
         rows = pd.DataFrame({"chrom": pd.Index(sites.contigs)[contig], "start": position, "end": position + 2})
         return cls(Regions(rows), sites.methylated, sites.total, sites.counted, source)

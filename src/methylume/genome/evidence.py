@@ -56,11 +56,11 @@ class Evidence:
         """[pieces]: the log-likelihood of each piece under a mixture of the classes."""
         return np.log(self.piece_likelihood @ fractions) + row_max(self.piece_log_likelihood)
 
-    def keep(self, classes: np.ndarray) -> "Evidence":
+    def keep(self, classes: np.ndarray) -> Evidence:
         everything = np.array_equal(classes, np.arange(self.piece_log_likelihood.shape[1]))
         return self if everything else self.with_columns(self.piece_log_likelihood[:, classes])
 
-    def with_columns(self, piece_log_likelihood: np.ndarray) -> "Evidence":
+    def with_columns(self, piece_log_likelihood: np.ndarray) -> Evidence:
         return replace(self, piece_log_likelihood=piece_log_likelihood)
 
 

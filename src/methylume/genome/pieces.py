@@ -31,7 +31,7 @@ class Pieces:
     """[pieces, 4]: the mates' spans, for the methods that read sequence. Fragments then differ if these do."""
 
     @classmethod
-    def cut(cls, reads: Reads, regions: Regions, with_spans: bool = False) -> tuple["Pieces", np.ndarray]:
+    def cut(cls, reads: Reads, regions: Regions, with_spans: bool = False) -> tuple[Pieces, np.ndarray]:
         """The pieces, and the rows of `reads` that have any."""
         starts, ends, rows = regions.disjoint(reads.contigs, reads.source.axis)
         per_fragment, found = _cut(reads.contig, reads.offsets, reads.positions, starts, ends)
@@ -50,7 +50,7 @@ class Pieces:
         return pieces, kept
 
     @classmethod
-    def concatenate(cls, parts: Sequence["Pieces"]) -> "Pieces":
+    def concatenate(cls, parts: Sequence[Pieces]) -> Pieces:
         return cls(
             first_piece=ragged.offsets_of(np.concatenate([np.diff(part.first_piece) for part in parts])),
             offsets=ragged.offsets_of(np.concatenate([part.cpgs for part in parts])),
@@ -102,7 +102,7 @@ class Pieces:
         lengths = self.first_piece[rows + 1] - self.first_piece[rows]
         return ragged.gather(np.arange(len(self.region)), self.first_piece[rows], ragged.offsets_of(lengths))
 
-    def take(self, rows: np.ndarray) -> "Pieces":
+    def take(self, rows: np.ndarray) -> Pieces:
         pieces = self.pieces_of(rows)
         starts, offsets = self.offsets[pieces], ragged.offsets_of(self.cpgs[pieces])
         return Pieces(
@@ -115,7 +115,7 @@ class Pieces:
             None if self.spans is None else self.spans[pieces],
         )
 
-    def apart(self) -> "Pieces":
+    def apart(self) -> Pieces:
         """Each piece as a fragment of its own."""
         return (
             self
@@ -123,7 +123,7 @@ class Pieces:
             else replace(self, count=self.weight, first_piece=np.arange(len(self.region) + 1))
         )
 
-    def thinned(self, most: int = 30_000) -> "Pieces":
+    def thinned(self, most: int = 30_000) -> Pieces:
         """Some pieces, `apart` and in the order of their regions, with no region far deeper than the rest."""
         pieces = self.apart()
         depth = np.bincount(pieces.region, pieces.count)
@@ -140,7 +140,7 @@ class Pieces:
             digests = ragged.scramble(digests + bound.astype(np.uint64))
         return self.per_fragment(ragged.scramble(digests + self.region.astype(np.uint64)))
 
-    def distinct(self) -> tuple["Pieces", np.ndarray]:
+    def distinct(self) -> tuple[Pieces, np.ndarray]:
         """Identical fragments as one row each, ordered by region; and the new row of each old one."""
         pattern, patterns = pd.factorize(self.digests())
         example = np.empty(len(patterns), dtype=np.int64)

@@ -43,7 +43,7 @@ class Profiles:
     """[regions, classes]: what `methylation` was counted on."""
 
     @classmethod
-    def of(cls, by_class: Iterable[Pieces], stated_target: np.ndarray) -> "Profiles":
+    def of(cls, by_class: Iterable[Pieces], stated_target: np.ndarray) -> Profiles:
         """A region whose stated target is -1 marks the class that lies furthest from the others."""
         regions = len(stated_target)
         counts = [(uxm_counts(pieces, regions), call_counts(pieces, regions)) for pieces in by_class]
@@ -56,7 +56,7 @@ class Profiles:
         hyper = (departure[np.arange(regions), target] > 0) & (len(counts) > 2)  # of two, one is always the U class
         return cls(target, hyper, ratio(np.where(hyper[:, None], uxm[1], uxm[0]), uxm[2]), methylation, calls)
 
-    def keep(self, classes: np.ndarray) -> "Profiles":
+    def keep(self, classes: np.ndarray) -> Profiles:
         """Only these classes. The other classes' regions mark none (-1)."""
         renumbered = np.full(self.share.shape[1] + 1, -1)
         renumbered[classes] = np.arange(len(classes))

@@ -57,18 +57,18 @@ class Source:
     variants: Variants = field(default_factory=Variants, repr=False, compare=False)
     """What is still to be judged. `Reads` that were loaded whole have lost their calls at variants already."""
 
-    def copy(self) -> "Source":
+    def copy(self) -> Source:
         """One that can be filled in further without changing this one."""
         variants = Variants()
         variants.include(self.variants)
         return replace(self, dropped=self.dropped.copy(), doubts=self.doubts.copy(), variants=variants)
 
-    def include(self, lanes: Sequence["Source"]) -> None:
+    def include(self, lanes: Sequence[Source]) -> None:
         """Take on what was found in each of a sample's files."""
         for lane in lanes:
             self.called_from = self.called_from or lane.called_from
             self.dropped.update(lane.dropped)
-            self.trim = list(map(max, self.trim, lane.trim))
+            self.trim = list(map(max, self.trim, lane.trim, strict=False))
             self.bases += lane.bases
             self.doubts |= lane.doubts
             self.variants.include(lane.variants)
@@ -146,7 +146,7 @@ class Reads:
         positions: np.ndarray,
         calls: np.ndarray,
         count: np.ndarray | None = None,
-    ) -> "Reads":
+    ) -> Reads:
         """Fragments that are known by their calls alone. Each spans its first to its last call."""
         offsets, positions = np.ascontiguousarray(offsets, np.int64), np.require(positions, np.int32, ["C", "W"])
         return cls(
@@ -161,12 +161,12 @@ class Reads:
         )
 
     @classmethod
-    def empty(cls, source: Source) -> "Reads":
+    def empty(cls, source: Source) -> Reads:
         nothing = np.zeros(0)
         return replace(cls.from_calls((), nothing, np.zeros(1, dtype=np.int64), nothing, nothing), source=source)
 
     @classmethod
-    def concatenate(cls, parts: Sequence["Reads"]) -> "Reads":
+    def concatenate(cls, parts: Sequence[Reads]) -> Reads:
         """All of `parts`, with the source of the first."""
         source = parts[0].source
         parts = [part for part in parts if len(part)] or parts[:1]
@@ -241,7 +241,7 @@ class Reads:
             }
         )
 
-    def take(self, rows: np.ndarray) -> "Reads":
+    def take(self, rows: np.ndarray) -> Reads:
         """The fragments that an array of indexes, or a mask, picks."""
         if rows.dtype == bool:
             if rows.all():
@@ -262,12 +262,12 @@ class Reads:
             None if self.umi is None else self.umi[rows],
         )
 
-    def without_calls(self, lost: np.ndarray) -> "Reads":
+    def without_calls(self, lost: np.ndarray) -> Reads:
         """The same fragments, less the calls that a mask picks."""
         offsets = ragged.offsets_of(~lost)[self.offsets]
         return replace(self, offsets=offsets, positions=self.positions[~lost], calls=self.calls[~lost])
 
-    def with_counts(self, count: np.ndarray) -> "Reads":
+    def with_counts(self, count: np.ndarray) -> Reads:
         """The same patterns in other numbers. Those that get none are gone."""
         return replace(self, count=count.astype(np.int32)).take(count > 0)
 
@@ -278,7 +278,7 @@ class Reads:
     def pattern_digests(self) -> np.ndarray:
         return ragged.hash_calls(self.offsets, self.positions, self.calls)
 
-    def merge(self, rows: np.ndarray, groups: np.ndarray) -> "Reads":
+    def merge(self, rows: np.ndarray, groups: np.ndarray) -> Reads:
         """One fragment from each `rows[groups[i]:groups[i + 1]]`, whose first two rows are the mates.
 
         A CpG that is called more than once counts once if the calls agree, and is dropped if they do not.
@@ -299,7 +299,7 @@ class Reads:
             None if self.umi is None else self.umi[first],
         )
 
-    def merge_by_name(self, second: np.ndarray) -> "Reads":
+    def merge_by_name(self, second: np.ndarray) -> Reads:
         """Merge the rows that share a name and lie near each other. `second` marks the rows that are read 2."""
         assert self.names is not None
         bare = pc.replace_substring_regex(self.names, COMMENT, "")

@@ -55,24 +55,24 @@ class Regions:
             places = table["probe"].where(table["probe"] != "", places)
         return table["name"].where(table["name"] != "", places) if "name" in table else places
 
-    def take(self, rows: np.ndarray) -> "Regions":
+    def take(self, rows: np.ndarray) -> Regions:
         return Regions(self.table.iloc[rows].reset_index(drop=True))
 
     @classmethod
-    def joined(cls, parts: "Sequence[Regions]") -> "Regions":
+    def joined(cls, parts: Sequence[Regions]) -> Regions:
         """CpG numbers are kept only if all have them."""
         table = pd.concat([part.table for part in parts if len(part)], ignore_index=True)
         if not all(part.numbered for part in parts if len(part)):
             table = table.drop(columns=list(_BOUNDS["cpg"]), errors="ignore")
         return cls(table.fillna(dict.fromkeys(("name", "probe", "target"), "")))
 
-    def touched_by(self, others: "Regions") -> np.ndarray:
+    def touched_by(self, others: Regions) -> np.ndarray:
         """Whether each region overlaps one of the `others`, or is one of their probes."""
         names = list(self.table["chrom"].unique())
         start, end = (contigs.pack(self.contig_in(names), bound) for bound in self.bounds("bp"))
         return (others.overlap(names, "bp", start, end) & self.placed) | (others.holding(self) >= 0)
 
-    def on_genome(self) -> "Regions":
+    def on_genome(self) -> Regions:
         """Those that reads can be found in."""
         if self.placed.all():
             return self
@@ -142,7 +142,7 @@ class Regions:
         nearest = np.searchsorted(starts, sites, side="right") - 1
         return np.where((nearest >= 0) & (sites < ends[nearest]), rows[nearest], -1)
 
-    def holding(self, rows: "Regions") -> np.ndarray:
+    def holding(self, rows: Regions) -> np.ndarray:
         """For each of `rows`, the region that is the same probe or stretch, or else has most of it; or -1."""
         names = list(rows.table["chrom"][rows.placed].unique())
         contig, (start, end), (first, stop) = rows.contig_in(names), rows.bounds("bp"), self.bounds("bp")

@@ -24,7 +24,7 @@ class SiteCounts:
         return len(self.sites)
 
     @classmethod
-    def summed(cls, names: Sequence[str], sites: np.ndarray, methylated: np.ndarray, total: np.ndarray) -> "SiteCounts":
+    def summed(cls, names: Sequence[str], sites: np.ndarray, methylated: np.ndarray, total: np.ndarray) -> SiteCounts:
         """Counts from rows in any order, adding those of one site."""
         methylated, total = methylated.astype(np.float32, copy=False), total.astype(np.float32, copy=False)
         if (sites[1:] < sites[:-1]).any():
@@ -40,7 +40,7 @@ class SiteCounts:
         return cls(tuple(names), sites, methylated, total)
 
     @classmethod
-    def added(cls, parts: list["SiteCounts"]) -> "SiteCounts":
+    def added(cls, parts: list[SiteCounts]) -> SiteCounts:
         names = contigs.union(part.contigs for part in parts)
         return cls.summed(
             names,
@@ -54,19 +54,19 @@ class SiteCounts:
             return self.sites
         return contigs.renumbered(self.sites, self.contigs, names)
 
-    def take(self, rows: np.ndarray | slice) -> "SiteCounts":
+    def take(self, rows: np.ndarray | slice) -> SiteCounts:
         return SiteCounts(self.contigs, self.sites[rows], self.methylated[rows], self.total[rows], self.counted)
 
-    def as_levels(self) -> "SiteCounts":
+    def as_levels(self) -> SiteCounts:
         """For sums of levels, where `total` says how many were added: their means."""
         levels = self.methylated / np.maximum(self.total, 1)
         return SiteCounts(self.contigs, self.sites, levels, np.minimum(self.total, 1), counted=False)
 
-    def on(self, names: tuple[str, ...]) -> "SiteCounts":
+    def on(self, names: tuple[str, ...]) -> SiteCounts:
         """Numbered and sorted by other contigs, which include all that have sites."""
         return replace(self.summed(names, self._sites_on(names), self.methylated, self.total), counted=self.counted)
 
-    def by_contig(self) -> Iterable[tuple[str, "SiteCounts"]]:
+    def by_contig(self) -> Iterable[tuple[str, SiteCounts]]:
         bounds = np.searchsorted(self.sites, np.arange(len(self.contigs) + 1) << 32)
         for name, first, stop in zip(self.contigs, bounds, bounds[1:]):
             if stop > first:

@@ -34,7 +34,7 @@ class Variants:
             self._sites.append(sites)
             self._molecules.append(molecules)
 
-    def include(self, other: "Variants") -> None:
+    def include(self, other: Variants) -> None:
         self.add(other._contigs, np.concatenate(other._sites), np.concatenate(other._molecules))
 
     def _suspects(self) -> tuple[np.ndarray, np.ndarray]:
@@ -76,7 +76,7 @@ class Variants:
         }
 
     @classmethod
-    def from_json(cls, stored: dict[str, list[list[int]]], origin: str) -> "Variants":
+    def from_json(cls, stored: dict[str, list[list[int]]], origin: str) -> Variants:
         # Another file's molecules are not these, should the two be lanes of one sample.
         variants, salt = cls(), np.uint64(zlib.crc32(origin.encode()) << 32)
         for name, (positions, reads) in stored.items():

@@ -24,7 +24,7 @@ class ByRegion(NamedTuple):
     fragments: np.ndarray
 
     @classmethod
-    def none(cls) -> "ByRegion":
+    def none(cls) -> ByRegion:
         return cls(*np.zeros((2, 0), np.int32), *np.zeros((4, 0), np.float32))
 
 

@@ -32,7 +32,7 @@ class Shares(NamedTuple):
     fisher_information: np.ndarray
 
     @classmethod
-    def bare(cls, fractions: np.ndarray) -> "Shares":
+    def bare(cls, fractions: np.ndarray) -> Shares:
         return cls(fractions, *np.full((5, len(fractions)), np.nan))
 
 

@@ -28,7 +28,7 @@ class Assay(NamedTuple):
     doubt: np.ndarray
     """[regions]: the part of a new donor's variance that more healthy references would take away."""
 
-    def within(self, regions: np.ndarray) -> "Assay":
+    def within(self, regions: np.ndarray) -> Assay:
         ratios = None if self.ratios is None else self.ratios[regions]
         return Assay(self.population.within(regions), self.depth[regions], ratios, self.doubt[regions])
 
@@ -37,7 +37,7 @@ class Assay(NamedTuple):
         population = self.population
         share = (1 - fraction) * _healthy(rng, population)
         if fraction:
-            tumours = population.tumours[rng.choice(sorted(population.tumours))]
+            tumours = population.tumours[int(rng.choice(sorted(population.tumours)))]
             share += fraction * _tumour(rng, tumours, population.ceiling)
         counts = rng.multinomial(fragments, self.depth / self.depth.sum())
         region = np.flatnonzero(counts)

@@ -35,7 +35,7 @@ class Summary:
     """For counts: how much more they scatter than independent calls would, because a molecule has several."""
 
     @classmethod
-    def of(cls, states: Evidence) -> "Summary":
+    def of(cls, states: Evidence) -> Summary:
         pieces, (usual, marked) = states.pieces, states.piece_log_likelihood.T
         # The regions that one long read crosses are not independent, so they share that one molecule.
         weight = (pieces.count / np.diff(pieces.first_piece))[pieces.fragment]
@@ -54,23 +54,23 @@ class Summary:
         return weights @ np.eye(len(_LOG_RATIOS))[nearest]
 
     @classmethod
-    def of_counts(cls, region: np.ndarray, marked: np.ndarray, total: np.ndarray, clumping: float = 0.0) -> "Summary":
+    def of_counts(cls, region: np.ndarray, marked: np.ndarray, total: np.ndarray, clumping: float = 0.0) -> Summary:
         """Of molecules whose state is plain."""
         histogram = np.zeros((len(region), len(_LOG_RATIOS)))
         histogram[:, 0], histogram[:, -1] = total - marked, marked
         return cls(region, histogram, clumping)
 
     @classmethod
-    def pooled(cls, parts: "list[Summary]") -> "Summary":
+    def pooled(cls, parts: list[Summary]) -> Summary:
         region, row = np.unique(np.concatenate([part.region for part in parts]), return_inverse=True)
         histogram = np.zeros((len(region), len(_LOG_RATIOS)))
         np.add.at(histogram, row, np.concatenate([part.histogram for part in parts]))
         return cls(region, histogram, parts[0].clumping)
 
-    def take(self, rows: np.ndarray) -> "Summary":
+    def take(self, rows: np.ndarray) -> Summary:
         return Summary(self.region[rows], self.histogram[rows], self.clumping)
 
-    def within(self, regions: np.ndarray) -> "Summary":
+    def within(self, regions: np.ndarray) -> Summary:
         """As `Population.within`, for `regions` in rising order."""
         kept = np.isin(self.region, regions)
         return Summary(np.searchsorted(regions, self.region[kept]), self.histogram[kept], self.clumping)

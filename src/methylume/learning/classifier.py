@@ -77,7 +77,7 @@ class Classifier(Protocol):
 
     def score(self, pieces: Pieces, errors: ErrorRates, compute: Compute) -> Evidence: ...
 
-    def rough(self) -> "Classifier":
+    def rough(self) -> Classifier:
         """A quick stand-in, for searches that score the same fragments many times."""
 
     def arrays(self) -> dict[str, np.ndarray]:

@@ -6,7 +6,7 @@ import os
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -16,7 +16,6 @@ from torch.utils import deterministic
 from methylume.errors import UsageError
 from methylume.parallel import process_rank
 
-Network = TypeVar("Network", bound=nn.Module)
 _GPU_SETTINGS = threading.RLock()
 """They belong to the whole process."""
 
@@ -113,6 +112,6 @@ def weights_of(network: nn.Module) -> dict[str, np.ndarray]:
     return {f"network.{name}": value.cpu().numpy() for name, value in network.state_dict().items()}
 
 
-def with_weights(network: Network, arrays: dict[str, np.ndarray]) -> Network:
+def with_weights[Network: nn.Module](network: Network, arrays: dict[str, np.ndarray]) -> Network:
     network.load_state_dict({name: torch.tensor(arrays[f"network.{name}"]) for name in network.state_dict()})
     return network.eval()

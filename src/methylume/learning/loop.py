@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import asdict, dataclass, field
 from itertools import islice
 from pathlib import Path
-from typing import TypeVar
 
 import torch
 from safetensors import safe_open
@@ -18,8 +17,6 @@ from torch import nn
 from methylume.learning import devices
 from methylume.parallel import process_rank
 from methylume.progress import track
-
-Batch = TypeVar("Batch")
 
 
 @dataclass(frozen=True)
@@ -106,7 +103,7 @@ class _State:
             self.history = History(**json.loads(file.metadata()["history"]))
 
 
-def fit(
+def fit[Batch](
     network: nn.Module,
     batches: Iterator[Batch],
     loss: Callable[[Batch], torch.Tensor],

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file
+lazy from huggingface_hub import snapshot_download
 
 from methylume.errors import MethylumeError
 
@@ -53,7 +54,6 @@ def _folder(name: str) -> Path:
         return Path(name)
     if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name):
         raise MethylumeError(f"--pretrained '{name}' is neither a folder nor a Hugging Face name such as owner/model.")
-    from huggingface_hub import snapshot_download
 
     try:
         folder = Path(snapshot_download(name, allow_patterns=[CONFIG, WEIGHTS]))

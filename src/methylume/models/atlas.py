@@ -58,7 +58,7 @@ class Atlas:
     normal = None
 
     @classmethod
-    def of(cls, table: AtlasTable, classes: np.ndarray, cancers: list[int], sex_chromosomes: bool) -> "Atlas":
+    def of(cls, table: AtlasTable, classes: np.ndarray, cancers: list[int], sex_chromosomes: bool) -> Atlas:
         """The markers of the given classes, for those classes."""
         stated = table.regions.targets_in(table.labels)
         target = np.where(stated >= 0, stated, np.nan_to_num(table.shares).argmax(axis=1))

@@ -44,7 +44,7 @@ class AtlasLevels(NamedTuple):
     """The share of molecules that are of the more methylated state. Only an atlas of U shares has it."""
 
     @classmethod
-    def of(cls, table: AtlasTable, sex_chromosomes: bool) -> "AtlasLevels":
+    def of(cls, table: AtlasTable, sex_chromosomes: bool) -> AtlasLevels:
         if table.measure == "u_shares":
             atlas = Atlas.of(table, np.arange(len(table.labels)), [], sex_chromosomes)
             levels, molecules = (
@@ -60,7 +60,7 @@ class AtlasLevels(NamedTuple):
         calls = CALLS_OF_A_LEVEL * np.isfinite(levels) if table.calls is None else table.calls[rows].astype(float)
         return cls(table.regions.take(rows), table.labels, levels, calls, np.full(levels.shape, np.nan))
 
-    def take(self, rows: np.ndarray, types: np.ndarray) -> "AtlasLevels":
+    def take(self, rows: np.ndarray, types: np.ndarray) -> AtlasLevels:
         arrays = (values[np.ix_(rows, types)] for values in (self.levels, self.calls, self.methylated_molecules))
         return AtlasLevels(self.regions.take(rows), tuple(self.labels[column] for column in types), *arrays)
 

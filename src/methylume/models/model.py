@@ -27,6 +27,8 @@ from methylume.models.states import States
 from methylume.names import cancers_among
 from methylume.options import SEQUENCE_METHODS, StrPath
 from methylume.published.baselines import BASELINES
+lazy from methylume.models.transformer.compact import Compact
+lazy from methylume.published.sequence_classifier import SequenceClassifier
 
 MARKERS, REFERENCES = "markers.bed", "references.tsv"
 FILES = (model_folder.SETTINGS, model_folder.WEIGHTS, model_folder.REGIONS, MARKERS, REFERENCES)
@@ -137,7 +139,7 @@ class Model:
             self.write(made)
 
     @classmethod
-    def load(cls, folder: StrPath) -> "Model":
+    def load(cls, folder: StrPath) -> Model:
         with model_folder.opened(Path(folder), model_folder.OF_READS) as (settings, arrays, table):
             cpgs = table.pop("cpgs")
             region = np.repeat(np.arange(len(table)), cpgs.map(len))
@@ -171,7 +173,7 @@ class Model:
             )
 
     @classmethod
-    def of(cls, model: "Model | StrPath") -> "Model":
+    def of(cls, model: Model | StrPath) -> Model:
         return model if isinstance(model, Model) else cls.load(model)
 
 
@@ -182,9 +184,6 @@ def _restored(method: str, sites: np.ndarray, arrays: dict[str, np.ndarray], fol
         return Epialleles(sites, arrays["rates"], arrays["shares"])
     extras.require("networks", f"the model {folder} has a neural network, so it")
     if method in SEQUENCE_METHODS:
-        from methylume.published.sequence_classifier import SequenceClassifier
-
         return SequenceClassifier.restore(sites, arrays)
-    from methylume.models.transformer.compact import Compact
 
     return Compact.restore(Epialleles(sites, arrays["rates"], arrays["shares"]), arrays)

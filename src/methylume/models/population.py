@@ -71,7 +71,7 @@ class Tumours:
     """[1]: as the function of that name gives it."""
 
     @classmethod
-    def with_means(cls, share: np.ndarray, background: np.ndarray, ceiling: np.ndarray) -> "Tumours":
+    def with_means(cls, share: np.ndarray, background: np.ndarray, ceiling: np.ndarray) -> Tumours:
         """From the class's mean shares alone."""
         unaltered = np.minimum(share, background)
         altered = ((share - unaltered) / np.maximum(ceiling - unaltered, 0.01) / EDGE).clip(0.01, 0.97)
@@ -108,7 +108,7 @@ class Population:
     """The least share of a sample that DNA of the organ may add."""
 
     @classmethod
-    def with_means(cls, share: np.ndarray, fragments: np.ndarray | float, gains: np.ndarray) -> "Population":
+    def with_means(cls, share: np.ndarray, fragments: np.ndarray | float, gains: np.ndarray) -> Population:
         """From each class's mean shares, counted on so many fragments. The priors stand in for all else."""
         share = share.clip(MIN_SHARE, 1 - MIN_SHARE)
         variance = prior_variance(share) + share * (1 - share) / (np.asarray(fragments) + 1)
@@ -151,7 +151,7 @@ class Population:
         donors, squares = self.lookalikes
         return math.sqrt(max((PRIOR_DONORS * prior**2 + squares) / (PRIOR_DONORS + donors), prior**2))
 
-    def with_lookalikes(self, excesses: list[float]) -> "Population":
+    def with_lookalikes(self, excesses: list[float]) -> Population:
         return replace(self, lookalikes=np.array([len(excesses), sum(excesses)]))
 
     @cached_property
@@ -170,17 +170,17 @@ class Population:
         excess = self.share[:, self.normal] - self.background[:, None]
         return bool(((excess > _MARKER_EXCESS).sum(axis=0) >= 3).all())
 
-    def with_shares(self, share: np.ndarray) -> "Population":
+    def with_shares(self, share: np.ndarray) -> Population:
         """With other mean shares. A lower one scatters less, as a count does."""
         share = share.clip(np.minimum(self.share, _LEAST_KNOWN_SHARE), 1 - MIN_SHARE)
         ratio = share * (1 - share) / (self.share * (1 - self.share))
         return replace(self, share=share, donor_variance=self.donor_variance * np.minimum(ratio, 1))
 
-    def flipped(self, rows: np.ndarray) -> "Population":
+    def flipped(self, rows: np.ndarray) -> Population:
         """With the other state as the marked one in these regions. It must have no cancer class yet."""
         return replace(self, share=np.where(rows[:, None], 1 - self.share, self.share), gains=self.gains ^ rows)
 
-    def with_cancers(self, cancers: list[int]) -> "Population":
+    def with_cancers(self, cancers: list[int]) -> Population:
         """With these as the cancer classes. One that was not trained as such is known by its means."""
         background = background_of(np.delete(self.share, cancers, axis=1))
         tumours = {
@@ -189,7 +189,7 @@ class Population:
         }
         return replace(self, tumours=tumours)
 
-    def keep(self, classes: np.ndarray) -> "Population":
+    def keep(self, classes: np.ndarray) -> Population:
         return replace(
             self,
             share=self.share[:, classes],
@@ -198,7 +198,7 @@ class Population:
             tumours={new: self.tumours[old] for new, old in enumerate(classes.tolist()) if old in self.tumours},
         )
 
-    def within(self, regions: np.ndarray) -> "Population":
+    def within(self, regions: np.ndarray) -> Population:
         """In these regions alone, which are numbered anew."""
 
         def taken(whole: Any, *names: str) -> Any:
@@ -217,7 +217,7 @@ class Population:
         return arrays
 
     @classmethod
-    def restore(cls, arrays: dict[str, np.ndarray]) -> "Population":
+    def restore(cls, arrays: dict[str, np.ndarray]) -> Population:
         labels = sorted({int(name.split(".")[1]) for name in arrays if name.startswith("tumours.")})
         tumours = {
             label: Tumours(*(arrays[f"tumours.{label}.{part.name}"] for part in fields(Tumours))) for label in labels

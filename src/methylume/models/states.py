@@ -34,13 +34,13 @@ class States:
     def gains(self) -> np.ndarray:
         return self.levels[:, 1] > self.levels[:, 0]
 
-    def with_levels(self, methylated: np.ndarray, calls: np.ndarray) -> "States":
+    def with_levels(self, methylated: np.ndarray, calls: np.ndarray) -> States:
         """As the references' molecules of each state showed them, in [2, regions] calls. No direction changes."""
         levels = (methylated.T + _CPGS * self.levels) / (calls.T + _CPGS)
         agrees = (levels[:, 1] > levels[:, 0]) == self.gains
         return replace(self, levels=np.where(agrees[:, None], levels, self.levels))
 
-    def without_usual(self, share: np.ndarray) -> "States":
+    def without_usual(self, share: np.ndarray) -> States:
         """For marked states of which, region by region, this share are usual molecules."""
         weights, levels, share = self.weights.copy(), self.levels.copy(), share[:, None]
         weights[:, 1] = (weights[:, 1] - share * weights[:, 0]) / (1 - share)

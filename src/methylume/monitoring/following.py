@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -33,8 +33,6 @@ from methylume.parallel import Compute, one_blas_thread, ordered_map, share_thre
 from methylume.progress import track
 from methylume.training.references import References
 
-Result = TypeVar("Result")
-
 _NO_SIGNAL = "no tumour of the patient's stands out from their healthy DNA, so these numbers mean little"
 _DOUBTS = status.DOUBTS | {
     "was_reference": "it is also one of the samples that it is set against, so its numbers are too good",
@@ -48,7 +46,7 @@ class Followed(NamedTuple):
     draws: dict[str, dict[str, Any]]
 
     @classmethod
-    def failed(cls, patient: Patient, error: MethylumeError) -> "Followed":
+    def failed(cls, patient: Patient, error: MethylumeError) -> Followed:
         return cls({"error": str(error)}, {draw.sample.name: _failure(error) for draw in patient.draws})
 
 
@@ -188,7 +186,7 @@ class Following:
     def _observe(self, model: Model, sample: Sample, threads: int) -> Observed:
         return observe(model, sample, files=self.files, options=self.reading, threads=threads)
 
-    def _once(self, key: Hashable, work: Callable[[], Result]) -> Result:
+    def _once[Result](self, key: Hashable, work: Callable[[], Result]) -> Result:
         """For work on a control that is the same for all patients. Without a key, it is not."""
         if key is None:
             return work()

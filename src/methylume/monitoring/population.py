@@ -32,7 +32,7 @@ class Summaries(NamedTuple):
     controls: Sequence[Summary]
     """One for each donor."""
 
-    def within(self, markers: np.ndarray) -> "Summaries":
+    def within(self, markers: np.ndarray) -> Summaries:
         normals, baselines, controls = ([one.within(markers) for one in group] for group in self[2:])
         return Summaries(self.tumour and self.tumour.within(markers), self.stated_purity, normals, baselines, controls)
 

@@ -18,6 +18,7 @@ from methylume.inference.change import Change, Interval, change
 from methylume.monitoring.following import Followed
 from methylume.options import StrPath
 from methylume.reporting import page
+lazy from methylume.reporting import monitoring
 
 CHANGES, PATIENTS, FIGURES = "changes.tsv", "patients.tsv", "figures"
 _OF_A_PATIENT = dict.fromkeys(("tumours", "normals", "baselines", "controls", "markers", "altered_markers"), "Int64")
@@ -34,7 +35,7 @@ class Monitoring:
     """The version, the settings, what each patient had, and how each draw was read."""
 
     @classmethod
-    def of(cls, patients: Sequence[Patient], found: Sequence[Followed], settings: dict[str, Any]) -> "Monitoring":
+    def of(cls, patients: Sequence[Patient], found: Sequence[Followed], settings: dict[str, Any]) -> Monitoring:
         run: dict[str, Any] = {"version": methylume.__version__, "settings": settings, "patients": {}, "samples": {}}
         for patient, followed in zip(patients, found):
             run["patients"][patient.donor] = followed.patient
@@ -44,7 +45,7 @@ class Monitoring:
         return cls(run)
 
     @classmethod
-    def load(cls, folder: StrPath) -> "Monitoring":
+    def load(cls, folder: StrPath) -> Monitoring:
         if files.writer_of(Path(folder) / RUN) != "monitor":
             raise MethylumeError(f"{folder} has no {RUN} as `methylume monitor` wrote it.")
         return cls(json.loads((Path(folder) / RUN).read_bytes()))
@@ -82,8 +83,6 @@ class Monitoring:
         return {name: about["error"] for name, about in self.run["samples"].items() if "error" in about}
 
     def save(self, folder: StrPath) -> None:
-        from methylume.reporting import monitoring  # matplotlib is slow to import
-
         with output_folder(folder).writing() as made:
             for name, table in ((SUMMARY, self.summary), (CHANGES, self.changes), (PATIENTS, self.patients)):
                 results.write_table([table], made / name)

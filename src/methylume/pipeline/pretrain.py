@@ -17,6 +17,7 @@ from methylume.parallel import Compute, process_rank, thread_count
 from methylume.progress import log
 from methylume.published.methylbert.segments import SEGMENT, find_segments
 from methylume.reporting import embeddings
+lazy from methylume.published.methylbert import bert, pretraining
 
 _MIN_SEGMENTS = 20
 _PICTURE = "embeddings.png"
@@ -35,7 +36,6 @@ def pretrain(
     """Pre-train into the folder `out`, and return the losses. A killed run goes on when it is repeated."""
     require_seed(seed)
     extras.require("networks", "pretrain")
-    from methylume.published.methylbert import bert, pretraining
 
     size = bert.Size.of(NetworkOptions(preset, steps=steps).preset)
     output = files.OutputFolder("pretrain", out, (bert.CONFIG, bert.WEIGHTS, _PICTURE), [fasta])

@@ -19,6 +19,7 @@ from methylume.parallel import process_rank
 from methylume.reporting.page import OF_TRAINING
 from methylume.training.fitting import fit_model
 from methylume.training.study import Study
+lazy from methylume.reporting import training
 
 
 def train(
@@ -67,8 +68,6 @@ def train(
     kept = [sample.kept for sample in reads]
     model = fit_model(study, reads, regions_of_folds)
     if output and process_rank()[0] == 0:
-        from methylume.reporting import training  # matplotlib is slow to import
-
         with output.writing() as made:
             model.write(made)
             training.write(made, model, study.references.samples, kept)

@@ -30,7 +30,7 @@ class Windows(NamedTuple):
     region: np.ndarray
 
     @classmethod
-    def drawn(cls, genome: RegionBases, count: int, width: int, rng: np.random.Generator) -> "Windows":
+    def drawn(cls, genome: RegionBases, count: int, width: int, rng: np.random.Generator) -> Windows:
         """Around CpGs of the regions, each with its own level of methylation."""
         is_cpg = _is_cpg(genome.codes)
         middle = rng.choice(np.flatnonzero(is_cpg) if is_cpg.any() else len(genome.codes), count)
@@ -41,7 +41,7 @@ class Windows(NamedTuple):
         calls = rng.random(codes.shape) < rng.random((count, 1))
         return cls(codes, np.where(_is_cpg(codes), calls, NO_CALL), length, region)
 
-    def with_gaps(self, rng: np.random.Generator) -> "Windows":
+    def with_gaps(self, rng: np.random.Generator) -> Windows:
         """With the bases unknown from some place to one end, in a quarter of the windows."""
         rows, width = self.codes.shape
         edge, from_start = rng.integers(width + 1, size=(rows, 1)), rng.random((rows, 1)) < 0.5

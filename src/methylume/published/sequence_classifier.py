@@ -6,7 +6,7 @@ Such a network gives odds between classes, not the probability of the calls.
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import torch
@@ -24,9 +24,12 @@ from methylume.parallel import Compute, ordered_map
 from methylume.progress import track
 from methylume.published import dismir
 from methylume.published.mate_windows import MateWindows, Windows
+lazy from methylume.published.methylbert import bert
+lazy from methylume.published.methylbert import network as methylbert
+lazy from methylume.published.methylbert.cpu import scoring
 
-if TYPE_CHECKING:
-    from methylume.published.methylbert import network as methylbert
+type Network = methylbert.Network | dismir.Network
+"""As a field's own annotation, it would import transformers."""
 
 _MAX_TRAINING_PIECES, _MAX_VALIDATION_PIECES = 2_000_000, 600
 CPU_BATCH = 16
@@ -37,7 +40,7 @@ _ARRAYS = ("target", "offset", "scale", "classes")
 
 @dataclass(frozen=True, eq=False)
 class SequenceClassifier:
-    network: "methylbert.Network | dismir.Network"
+    network: Network
     genome: RegionBases
     sites: np.ndarray
     target: np.ndarray
@@ -77,8 +80,6 @@ class SequenceClassifier:
 
     @cached_property
     def _on_cpu(self) -> Callable[[Windows], torch.Tensor]:
-        from methylume.published.methylbert.cpu import scoring
-
         assert not isinstance(self.network, dismir.Network)
         return scoring.fastest(self.network, self.genome, self.scale.item())
 
@@ -90,7 +91,7 @@ class SequenceClassifier:
         ) * scored
         return Evidence(pieces, ratios, normalised=False)
 
-    def rough(self) -> "SequenceClassifier":
+    def rough(self) -> SequenceClassifier:
         return self
 
     def arrays(self) -> dict[str, np.ndarray]:
@@ -102,12 +103,9 @@ class SequenceClassifier:
         return arrays | {"size": size, "flanks_yield": flanks_yield} | devices.weights_of(self.network)
 
     @classmethod
-    def restore(cls, sites: np.ndarray, arrays: dict[str, np.ndarray]) -> "SequenceClassifier":
+    def restore(cls, sites: np.ndarray, arrays: dict[str, np.ndarray]) -> SequenceClassifier:
         with devices.seeded(0):
             if len(arrays["size"]):
-                from methylume.published.methylbert import bert  # transformers is slow to import
-                from methylume.published.methylbert import network as methylbert
-
                 network: Any = methylbert.Network(bert.Size(*arrays["size"].tolist()), len(arrays["target"]))
             else:
                 network = dismir.Network()
@@ -123,8 +121,6 @@ def _network(method: str, training: TrainingSet, options: NetworkOptions, device
         if training.classes > 2:
             raise UsageError(f"dismir compares two classes, not {training.classes}.")
         return dismir.Network(), functional.binary_cross_entropy_with_logits
-    from methylume.published.methylbert import bert
-    from methylume.published.methylbert import network as methylbert
 
     size, weights = (
         bert.load_pretrained(options.pretrained) if options.pretrained else (bert.Size.of(options.preset), None)

@@ -17,22 +17,22 @@ class ShareAxis(NamedTuple):
     high: float
 
     @classmethod
-    def linear(cls, largest: float) -> "ShareAxis":
+    def linear(cls, largest: float) -> ShareAxis:
         return cls(0, min(max(math.ceil(10 * largest), 1) / 10, 1))
 
     @classmethod
-    def logarithmic(cls, smallest: float, largest: float) -> "ShareAxis":
+    def logarithmic(cls, smallest: float, largest: float) -> ShareAxis:
         """Whole powers of ten, and at least two. `smallest` stays clear of the floor."""
         low = min(max(10.0 ** math.floor(math.log10(max(smallest / 2, _LOWEST))), _LOWEST), 0.01)
         return cls(low, min(10.0 ** math.ceil(math.log10(max(largest, 99 * low))), 1))
 
     @classmethod
-    def around(cls, usual: float, largest: float) -> "ShareAxis":
+    def around(cls, usual: float, largest: float) -> ShareAxis:
         """For shares that come without a detection limit. A log axis starts at 0.01%."""
         return cls.logarithmic(0.0005, largest) if usual < _LOW else cls.linear(largest)
 
     @classmethod
-    def of_tumours(cls, summary: pd.DataFrame) -> "ShareAxis":
+    def of_tumours(cls, summary: pd.DataFrame) -> ShareAxis:
         """For the rows of summary.tsv. It reaches below every detection, and below three estimates in four.
 
         Estimates under a thirtieth of their detection limit are noise, and do not stretch it.

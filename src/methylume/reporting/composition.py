@@ -51,7 +51,7 @@ class Composition(NamedTuple):
     """Labels and their colours."""
 
     @classmethod
-    def of(cls, fractions: pd.DataFrame, summary: pd.DataFrame, cancers: Sequence[str]) -> "Composition":
+    def of(cls, fractions: pd.DataFrame, summary: pd.DataFrame, cancers: Sequence[str]) -> Composition:
         """A class has a colour if it is among the largest of any sample, or 5% of one.
 
         The `cancers` are one segment. Their fractions share out one tumour by how likely each origin is.

@@ -41,7 +41,7 @@ class Troubles:
     """Molecules have levels of their own, calls run in streaks, and each sample has its own rates of wrong calls."""
 
     @classmethod
-    def all(cls) -> "Troubles":
+    def all(cls) -> Troubles:
         return cls(**{field.name: True for field in fields(cls)})
 
 
@@ -92,7 +92,7 @@ class Clinic:
         altered = np.where(self._of_organ, self._in_organ, self._alterations(rng))
         copies = np.ones(_ARMS)
         if self.troubles.copy_number:
-            copies = rng.choice([0.5, 1, 1.5, 2], _ARMS, p=[0.15, 0.66, 0.15, 0.04])
+            copies = rng.choice(np.array([0.5, 1, 1.5, 2]), _ARMS, p=[0.15, 0.66, 0.15, 0.04])
         return Person(tissue, plasma, altered + (1 - altered) * tissue, copies[np.arange(markers) * _ARMS // markers])
 
     def _alterations(self, rng: np.random.Generator) -> np.ndarray:
@@ -128,7 +128,9 @@ class Clinic:
         """`organ` is its share of what is not tumour."""
         person = person or self.person(rng)
         if organ is None:
-            organ = rng.choice([0, np.exp(rng.uniform(np.log(0.005), np.log(0.15)))]) if self.troubles.organ else 0
+            organ = 0
+            if self.troubles.organ:
+                organ = float(rng.choice([0, np.exp(rng.uniform(np.log(0.005), np.log(0.15)))]))
         rest = (1 - organ) * person.plasma + organ * np.maximum(self._in_organ, person.tissue)
         return self._mixed(rng, fragments, person, fraction, rest)
 

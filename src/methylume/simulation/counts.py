@@ -23,7 +23,7 @@ class Methylome:
     planted: Regions
 
     @classmethod
-    def draw(cls, rng: np.random.Generator, sites: int, contigs: int = 1, planted_share: float = 0.02) -> "Methylome":
+    def draw(cls, rng: np.random.Generator, sites: int, contigs: int = 1, planted_share: float = 0.02) -> Methylome:
         blocks = sites // _SITES_A_BLOCK
         contig = np.arange(blocks) * contigs // blocks
         dense = rng.random(blocks) < 0.3

@@ -46,7 +46,7 @@ class Islands:
     @classmethod
     def draw(
         cls, reference: Genome, regions: Regions, alpha: float, cpg_specific: bool, rng: np.random.Generator
-    ) -> "Islands":
+    ) -> Islands:
         return cls(reference, regions, rng.beta(alpha, 5, len(regions)), cpg_specific)
 
     def _cpgs(self) -> np.ndarray:

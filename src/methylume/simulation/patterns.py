@@ -16,19 +16,19 @@ class Scenario:
     """[classes, kinds]"""
 
     @classmethod
-    def of(cls, rng: np.random.Generator, rates: np.ndarray, shares: list[list[float]]) -> "Scenario":
+    def of(cls, rng: np.random.Generator, rates: np.ndarray, shares: list[list[float]]) -> Scenario:
         """`rates` is [markers, kinds, CpGs]."""
         layout = Population.draw(rng, rates.shape[0], rates.shape[2])
         return cls(Population(layout.positions, rates, layout.background, 0), np.array(shares))
 
     @classmethod
-    def which_cpgs(cls, rng: np.random.Generator, markers: int) -> "Scenario":
+    def which_cpgs(cls, rng: np.random.Generator, markers: int) -> Scenario:
         """Each class methylates half of a region's CpGs: the half that the other does not."""
         half = rng.permuted(np.tile(np.arange(16) % 2, (markers, 1)), axis=1)
         return cls.of(rng, np.where(np.stack([half, 1 - half], axis=1), 0.72, 0.28), [[1, 0], [0, 1]])
 
     @classmethod
-    def which_together(cls, rng: np.random.Generator, markers: int) -> "Scenario":
+    def which_together(cls, rng: np.random.Generator, markers: int) -> Scenario:
         """Every CpG is half methylated in both classes. Each has a pattern of its own, and that pattern's opposite."""
         pattern = rng.permuted(np.tile(np.arange(16) % 2, (markers, 2, 1)), axis=2)
         rates = np.where(np.concatenate([pattern, 1 - pattern], axis=1), 0.9, 0.1)

@@ -39,7 +39,7 @@ class Population:
     @classmethod
     def draw(
         cls, rng: np.random.Generator, markers: int = 100, cpgs: int = 16, altered_markers: float = 0.7
-    ) -> "Population":
+    ) -> Population:
         """A third of the markers lose methylation in tumours, and the rest gain it."""
         positions = _STRIDE * np.arange(1, markers + 1)[:, None] + rng.integers(10, 24, (markers, cpgs)).cumsum(axis=1)
         rates = special.expit(special.logit([[_USUAL], [_ALTERED]]) + rng.normal(0, 0.4, (markers, 2, cpgs)))

@@ -18,7 +18,7 @@ class SequenceMethylome(NamedTuple):
     """[sites]: of being methylated."""
 
     @classmethod
-    def draw(cls, rng: np.random.Generator, length: int) -> "SequenceMethylome":
+    def draw(cls, rng: np.random.Generator, length: int) -> SequenceMethylome:
         """Each tile has its own share of G and C, and of CpGs kept. Both lower methylation."""
         rich, kept = rng.normal(size=(2, -(-length // _TILE))).repeat(_TILE, axis=1)[:, :length]
         strong = rng.random(length) < special.expit(0.3 * rich - 0.3)

@@ -19,7 +19,7 @@ class Trees(NamedTuple):
     leaf: np.ndarray
 
     @classmethod
-    def of(cls, booster: Any, depth: int) -> "Trees":
+    def of(cls, booster: Any, depth: int) -> Trees:
         """From scikit-learn's histogram booster, less its intercept."""
         grown, inner = [own.nodes for (own,) in booster._predictors], 2**depth - 1
         feature, threshold = np.zeros((len(grown), inner), dtype=np.int32), np.zeros((len(grown), inner))
@@ -54,7 +54,7 @@ class Context:
         return self.trees._asdict() | {"weights": self.weights, "intercept": self.intercept}
 
     @classmethod
-    def restore(cls, window: int, arrays: dict[str, np.ndarray]) -> "Context":
+    def restore(cls, window: int, arrays: dict[str, np.ndarray]) -> Context:
         return cls(window, Trees(*(arrays[name] for name in Trees._fields)), arrays["weights"], arrays["intercept"])
 
 

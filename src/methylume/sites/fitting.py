@@ -17,6 +17,7 @@ from methylume.sites import context_fit, split
 from methylume.sites.model import SiteModel, span_of
 from methylume.sites.observed import Observed
 from methylume.sites.predictor import Training
+lazy from methylume.sites.unet import published
 
 MAX_TRAINING_SITES = 250_000
 _MIN_AUROC = 0.55
@@ -44,8 +45,6 @@ def fit(observed: Observed, method: str, options: SiteOptions, seed: int, comput
     if method == "context":
         fitted = context_fit.fit(training, options.window, seed, compute.threads)
     else:
-        from methylume.sites.unet import published  # torch is slow to import
-
         fitted = published.fit(method, training, options, long_motifs, seed, compute)
     validated = ~np.isnan(fitted.validated)
     probability, truth = fitted.validated[validated], used.methylated[validated]

@@ -17,6 +17,7 @@ from methylume.sites import composition
 from methylume.sites.context import Context
 from methylume.sites.predictor import Predictor
 from methylume.sites.windows import Places, Stretch
+lazy from methylume.sites.unet.published import Published
 
 _PLAIN_FIELDS = ("method", "contig_lengths", "training")
 
@@ -56,19 +57,18 @@ class SiteModel:
             model_folder.write(stored, made, model_folder.OF_SITES)
 
     @classmethod
-    def load(cls, folder: StrPath) -> "SiteModel":
+    def load(cls, folder: StrPath) -> SiteModel:
         with model_folder.opened(Path(folder), model_folder.OF_SITES) as (settings, arrays, table):
             options = SiteOptions(**settings["options"])
             if settings["method"] == "context":
                 predictor: Predictor = Context.restore(options.window, arrays)
             else:
                 extras.require("networks", f"the model {folder} has a neural network, so it")
-                from methylume.sites.unet.published import Published  # torch is slow to import
 
                 predictor = Published.restore(settings["method"], options.window, arrays)
             plain = {name: settings[name] for name in _PLAIN_FIELDS}
             return cls(options=options, predictor=predictor, blocks=Regions(table), **plain)
 
     @classmethod
-    def of(cls, model: "SiteModel | StrPath") -> "SiteModel":
+    def of(cls, model: SiteModel | StrPath) -> SiteModel:
         return model if isinstance(model, SiteModel) else cls.load(model)

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TypeAlias
 
 import numpy as np
 
@@ -17,7 +16,7 @@ from methylume.progress import log
 from methylume.sites import motifs
 from methylume.sites.windows import Places
 
-Tables: TypeAlias = StrPath | Sequence[StrPath]
+type Tables = StrPath | Sequence[StrPath]
 
 
 def listed(tables: Tables) -> list[StrPath]:
@@ -55,7 +54,7 @@ class Observed:
     methylated: np.ndarray
 
     @classmethod
-    def read(cls, tables: Tables, reference: Genome, wanted: SiteFilter) -> "Observed":
+    def read(cls, tables: Tables, reference: Genome, wanted: SiteFilter) -> Observed:
         chosen = wanted_contigs(wanted.contigs, reference)
         counts = pooled(tables, reference, wanted.site_format)
         everything = cls(reference, counts.sites, 2 * counts.methylated >= counts.total)
@@ -77,7 +76,7 @@ class Observed:
     def places(self) -> Places:
         return Places(self.reference, self.sites)
 
-    def take(self, rows: np.ndarray) -> "Observed":
+    def take(self, rows: np.ndarray) -> Observed:
         return replace(self, sites=self.sites[rows], methylated=self.methylated[rows])
 
     def cpg_counts(self, window: int, threads: int) -> np.ndarray:
@@ -91,7 +90,7 @@ class Observed:
     def has_both_classes(self) -> bool:
         return bool(self.methylated.any() and not self.methylated.all())
 
-    def with_whole_windows(self, window: int, threads: int) -> "Observed":
+    def with_whole_windows(self, window: int, threads: int) -> Observed:
         kept = self.take(self.places.gather(lambda stretch: stretch.complete(window), window, threads))
         if lost := len(self.sites) - len(kept.sites):
             log.info("%s windows have an N or run off their contig, which leaves %s.", f"{lost:,}", kept.balance())

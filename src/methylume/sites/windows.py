@@ -55,7 +55,7 @@ class Places:
     def __len__(self) -> int:
         return len(self.sites)
 
-    def take(self, rows: np.ndarray) -> "Places":
+    def take(self, rows: np.ndarray) -> Places:
         return replace(self, sites=self.sites[rows])
 
     def each(self, function: Callable[[Stretch], np.ndarray], span: int, threads: int) -> Iterator[np.ndarray]:

@@ -27,7 +27,7 @@ class Fold(NamedTuple):
     training: TrainingSet
     held_out: Sequence[LabelledSample]
 
-    def in_some_regions(self, most: int) -> "Fold":
+    def in_some_regions(self, most: int) -> Fold:
         """In few enough of its regions to have about `most` fragments."""
         size = sum(len(sample.pieces) for sample in (*self.training.samples, *self.held_out))
         kept = np.random.default_rng(0).permutation(self.training.regions) <= self.training.regions * most / size

@@ -24,7 +24,7 @@ class Folds:
     seed: int
 
     @classmethod
-    def assign(cls, labels: Sequence[str], donors: Sequence[str], seed: int) -> "Folds":
+    def assign(cls, labels: Sequence[str], donors: Sequence[str], seed: int) -> Folds:
         classes = {
             donor: sorted({label for label, other in zip(labels, donors) if other == donor})
             for donor in sorted(set(donors))

@@ -13,6 +13,8 @@ from methylume.parallel import Compute, ordered_map, thread_count
 from methylume.progress import track
 from methylume.published.baselines import BASELINES
 from methylume.training.cross_validation import Fold, FoldResult, Gain, cross_validate
+lazy from methylume.models.transformer import compact
+lazy from methylume.published import sequence_classifier
 
 _FRAGMENTS_TO_CHOOSE_ON = 250_000
 """A study with three times as many chooses its variant in some of its regions."""
@@ -32,8 +34,6 @@ def fit(everything: TrainingSet, folds: Sequence[Fold], settings: TrainSettings)
 
     def one(training: TrainingSet) -> tuple[Classifier, dict[str, Any]]:
         if method in SEQUENCE_METHODS:
-            from methylume.published import sequence_classifier
-
             return sequence_classifier.fit(method, training, network, seed, compute)
         return BASELINES[method].fit(training), {}
 
@@ -72,8 +72,6 @@ def _fit_ours(method: Method, everything: TrainingSet, folds: Sequence[Fold], se
     choices: dict[str, Any] = {"kinds": chosen, "variants": variants}
     if method == "epialleles":
         return Fitted(base, best, choices)
-
-    from methylume.models.transformer import compact  # torch is slow to import
 
     bases: list[Any] = [result.classifier for result in best]
     histories: list[Any] = []

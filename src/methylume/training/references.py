@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TypeVar
 
 import numpy as np
 
@@ -24,8 +23,6 @@ from methylume.options import ReadOptions
 from methylume.parallel import ordered_map, share_threads
 from methylume.progress import track
 from methylume.training.folds import Folds
-
-Result = TypeVar("Result")
 
 MAX_CLASSES = 200
 
@@ -117,7 +114,9 @@ class References:
             sample.path, regions=regions, reference=self.genome, options=options, threads=threads, surveys=surveys
         )
 
-    def each(self, function: Callable[[int, int], Result], doing: str, most: int | None = None) -> Iterator[Result]:
+    def each[Result](
+        self, function: Callable[[int, int], Result], doing: str, most: int | None = None
+    ) -> Iterator[Result]:
         """Call `function` with each sample's index and its share of the threads, `most` at once."""
         at_once, threads = share_threads(self.threads, min(len(self.samples), most or len(self.samples)))
         results = ordered_map(lambda index: function(index, threads), range(len(self.samples)), at_once)

@@ -47,7 +47,7 @@ class Study:
     """The normal classes that the references lack."""
 
     @classmethod
-    def of(cls, samples: Samples, settings: TrainSettings) -> "Study":
+    def of(cls, samples: Samples, settings: TrainSettings) -> Study:
         """No read is loaded yet."""
         listed, given = _samples(samples)
         genome, manifest = Genome.of(settings.reference), Manifest.of(settings.manifest)

@@ -22,6 +22,7 @@ from methylume.parallel import Compute, one_blas_thread
 from methylume.training.fitting import fit_model
 from methylume.training.references import require_one_genome
 from methylume.workflows.plan import Plan
+lazy from methylume.reporting import training
 
 _READS, _GENOME = "reads.parquet", "genome.json"
 
@@ -68,8 +69,6 @@ class _Job:
         store.write_store([reads] if len(reads) else [], reads.source, self.folder / _READS)
 
     def train(self) -> None:
-        from methylume.reporting import training  # matplotlib is slow to import
-
         study, reads = self.plan.study(self.threads), []
         for folder, sample in zip(self._outputs("extract"), self.plan.references):
             parts = list(store.read_store(folder / _READS, source := Source(str(sample.path))))

@@ -11,6 +11,8 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
+lazy import yaml  # it comes with Snakemake
+
 from methylume.cohorts.folder import RUN, output_folder
 from methylume.errors import MethylumeError, UsageError
 from methylume.formats import files
@@ -86,7 +88,6 @@ def _profile_settings(profile: StrPath | None) -> set[str]:
     """The names of the options that a profile sets."""
     if not profile:
         return set()
-    import yaml  # it comes with Snakemake
 
     # A profile may be given by its name, and may have a file for each version of Snakemake, of which the latest holds.
     folders = [Path(profile), *(place / "snakemake" / profile for place in (Path.home() / ".config", Path("/etc/xdg")))]

@@ -35,7 +35,7 @@ class Plan:
     control_group: Names = None
     cancer_groups: Names = None
 
-    def absolute(self) -> "Plan":
+    def absolute(self) -> Plan:
         """With paths that hold in any folder."""
         network = self.settings.network
         if network.pretrained and Path(network.pretrained).is_dir():
@@ -97,7 +97,7 @@ class Plan:
             temporary.write_text(json.dumps({"plan": asdict(self), "keys": keys, "gigabytes": gigabytes}))
 
     @classmethod
-    def load(cls) -> tuple["Plan", dict[str, list[str]]]:
+    def load(cls) -> tuple[Plan, dict[str, list[str]]]:
         """From the current folder, with its keys."""
         content = json.loads(Path(FILE).read_text())
         plan, settings = content["plan"], content["plan"]["settings"]

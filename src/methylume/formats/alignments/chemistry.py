@@ -38,7 +38,7 @@ class _Counts(NamedTuple):
     outside_methylated: int
 
     @classmethod
-    def of(cls, batches: Sequence[Called]) -> "_Counts":
+    def of(cls, batches: Sequence[Called]) -> _Counts:
         calls = np.concatenate([called.reads.calls for called in batches])
         no, yes = (sum(int(b.tallies[name].sum()) for b in batches) for name in ("converted", "unconverted"))
         return cls(len(calls), int(calls.sum()), no + yes, yes)

@@ -195,7 +195,7 @@ class AlignmentStream:
                 if inside < len(offsets) - 1:
                     return
 
-    def _raw(self, path: Path, virtual_offset: int, threads: int, least: int = 0) -> Generator[Chunk, None, None]:
+    def _raw(self, path: Path, virtual_offset: int, threads: int, least: int = 0) -> Generator[Chunk]:
         """The records from an offset, `least` bytes or more at a time."""
         skip, rest = virtual_offset & 0xFFFF, b""
         try:

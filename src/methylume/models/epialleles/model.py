@@ -32,7 +32,7 @@ class Epialleles:
         mixed += log_scale.astype(np.float32)[:, None]
         return Evidence(pieces, mixed)
 
-    def rough(self) -> "Epialleles":
+    def rough(self) -> Epialleles:
         return self
 
     def arrays(self) -> dict[str, np.ndarray]:

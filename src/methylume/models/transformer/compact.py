@@ -63,7 +63,7 @@ class Compact:
     normalised = True
 
     @classmethod
-    def restore(cls, base: Epialleles, arrays: dict[str, np.ndarray]) -> "Compact":
+    def restore(cls, base: Epialleles, arrays: dict[str, np.ndarray]) -> Compact:
         with devices.seeded(0):
             network = Network(len(base.rates), base.shares.shape[1])
         return cls(base, devices.with_weights(network, arrays))

@@ -30,7 +30,7 @@ class Size(NamedTuple):
     max_position_embeddings: int = 512
 
     @classmethod
-    def of(cls, preset: Preset) -> "Size":
+    def of(cls, preset: Preset) -> Size:
         return cls(1, 64, 4, 256) if preset == "small" else cls(int(preset.removesuffix("l")))
 
     @property

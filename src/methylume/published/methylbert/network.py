@@ -78,7 +78,7 @@ class Network(nn.Module):
             for values in (tokens, windows.states, windows.region)
         ]
 
-    def in_float16(self) -> "Network":
+    def in_float16(self) -> Network:
         """A copy for scoring on a GPU. It is as fast as bfloat16 there, with a tenth of the error."""
         network = copy.deepcopy(self)
         network.encoder.half()

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 from numba.extending import overload
+lazy from scipy import special
 
 from methylume.jit import kernel
 
@@ -22,8 +23,6 @@ def interval(alpha: np.ndarray, beta: np.ndarray) -> tuple[np.ndarray, np.ndarra
 
 def _table() -> np.ndarray:
     """The logit of the lower bound, which is nearly linear in the shapes' logarithms."""
-    from scipy import special
-
     shapes = np.exp(np.arange(_LOWEST, _HIGHEST + 2 * _STEP, _STEP))
     return special.logit(special.betaincinv(shapes[:, None], shapes, _TAIL).clip(1e-12, 1 - 1e-12))
 

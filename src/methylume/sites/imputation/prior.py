@@ -31,7 +31,7 @@ class Beta(NamedTuple):
     def variance(self) -> np.ndarray:
         return self.mean * (1 - self.mean) / (self.alpha + self.beta + 1)
 
-    def given(self, methylated: np.ndarray, total: np.ndarray) -> "Beta":
+    def given(self, methylated: np.ndarray, total: np.ndarray) -> Beta:
         return Beta(self.alpha + methylated, self.beta + (total - methylated))
 
 
@@ -52,7 +52,7 @@ class Prior:
         return Beta(*_shapes(outputs))
 
     @classmethod
-    def fit(cls, features: np.ndarray, methylated: np.ndarray, total: np.ndarray, rng: np.random.Generator) -> "Prior":
+    def fit(cls, features: np.ndarray, methylated: np.ndarray, total: np.ndarray, rng: np.random.Generator) -> Prior:
         """The weights under which the counts, as beta-binomial, are likeliest; by Adam."""
         centre, width = features.mean(axis=0, dtype=float).astype(np.float32), features.shape[1]
         weights = np.zeros((width + 1) * _HIDDEN + (_HIDDEN + 1) * 2, dtype=np.float32)

@@ -32,11 +32,11 @@ class Cpgs(NamedTuple):
     sequence: np.ndarray
     """[sites, features]: CpG densities, shares of G and C, and the flanking bases."""
 
-    def take(self, rows: np.ndarray) -> "Cpgs":
+    def take(self, rows: np.ndarray) -> Cpgs:
         return Cpgs(*(values[rows] for values in self))
 
     @classmethod
-    def joined(cls, parts: Sequence["Cpgs"]) -> "Cpgs":
+    def joined(cls, parts: Sequence[Cpgs]) -> Cpgs:
         return cls(*map(np.concatenate, zip(*parts)))
 
 

@@ -17,6 +17,8 @@ from methylume.sites.predictor import Fitted, Training
 from methylume.sites.unet import networks
 from methylume.sites.unet.selectors import SELECTORS, Adversarial
 from methylume.sites.windows import Stretch
+lazy from methylume.sites.unet import resnet
+lazy from methylume.sites.unet.resnet import ResNet, Size
 
 _BATCH, _EPOCHS, _MAX_STEPS, _VALIDATIONS = 128, 25, 2000, 20
 _MAX_VALIDATION_SITES, _MAX_NEIGHBOURS_KEPT = 3000, 50_000
@@ -34,8 +36,6 @@ class Network(nn.Module):
         classifier, selector = method.split("-")
         self.selector = SELECTORS[selector]()
         if classifier == "resnet":
-            from methylume.sites.unet.resnet import ResNet, Size  # transformers is slow to import
-
             self.classifier: Any = ResNet(self.selector.width, Size(resnet[0], tuple(resnet[1:])))
         else:
             self.classifier = _CLASSIFIERS[classifier](self.selector.width)
@@ -80,7 +80,7 @@ class Published:
         return self.stored | {"motifs": listed} | devices.weights_of(self.network)
 
     @classmethod
-    def restore(cls, method: str, window: int, arrays: dict[str, np.ndarray]) -> "Published":
+    def restore(cls, method: str, window: int, arrays: dict[str, np.ndarray]) -> Published:
         with devices.seeded(0):
             network = devices.with_weights(Network(method, arrays["resnet"].tolist()), arrays)
         stored = {name: values for name, values in arrays.items() if not name.startswith("network.")}
@@ -159,7 +159,6 @@ def fit(
 def _resnet(method: str, pretrained: str | None) -> tuple[list[int], dict[str, Tensor] | None]:
     if not method.startswith("resnet"):
         return [], None
-    from methylume.sites.unet import resnet
 
     size, weights = resnet.load_pretrained(pretrained) if pretrained else (resnet.Size(), None)
     return [size.bottleneck, *size.depths], weights

@@ -23,12 +23,12 @@ class Scorer:
     layers: list[encoder.Layer]
 
     @classmethod
-    def in_floats(cls, network: Network, dtype: torch.dtype) -> "Scorer":
+    def in_floats(cls, network: Network, dtype: torch.dtype) -> Scorer:
         return cls(network, encoder.in_floats(network.encoder.encoder.layer, dtype))
 
     @classmethod
     @torch.inference_mode()
-    def in_int8(cls, network: Network, typical: Windows) -> "Scorer":
+    def in_int8(cls, network: Network, typical: Windows) -> Scorer:
         tokens, states, _ = network.inputs(typical)
         embedded = network.encoder.embeddings(tokens, token_type_ids=states)
         return cls(network, encoder.in_int8(network.encoder.encoder.layer, embedded.numpy()))
