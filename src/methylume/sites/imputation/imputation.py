@@ -16,7 +16,7 @@ from methylume.sites.imputation.prior import Beta, Prior, features
 from methylume.sites.imputation.surroundings import Cpgs, Methylome
 from methylume.sites.prediction import site_columns
 
-_TRAINING_BLOCK, _PART = 500_000, 4_000_000
+_TRAINING_BLOCK, _PART = 500_000, 2_000_000
 _MOST_TRAINING_SITES = 400_000
 _HELD_BACK_STRETCH, _HELD_BACK_ONE_IN = 10_000, 10
 _GAPPED_ONE_IN, _GAPS = 8, np.geomspace(300, 1_000_000, 100, dtype=np.int64)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from methylume.formats import words
 from methylume.formats.fasta import C, G, Genome, N, cpgs_in
 from methylume.genome import bases, contigs, ragged
 from methylume.genome.sites import SiteCounts, pair_strands
@@ -114,10 +115,10 @@ def _gc_shares(text: np.ndarray, at: np.ndarray, radii: np.ndarray) -> np.ndarra
     shares = np.empty((len(at), len(radii)), dtype=np.float32)
     for row in range(len(at)):
         for column, radius in enumerate(radii):
-            window = text[at[row] - radius : at[row] + radius + 2]
-            strong = known = np.int32(0)
-            for index in range(len(window)):
-                strong = np.int32(strong + ((window[index] == C) | (window[index] == G)))
-                known = np.int32(known + (window[index] != N))
+            strong, known, stop = 0, 0, at[row] + radius + 2
+            for start in range(at[row] - radius, stop, words.BLOCK):
+                block, inside = words.block_at(text, start), words.first_bits(stop - start)
+                strong += words.count((words.equal(block, C) | words.equal(block, G)) & inside)
+                known += words.count(~words.equal(block, N) & inside)
             shares[row, column] = (strong + 0.5) / (known + 1)
     return shares
