@@ -74,7 +74,9 @@ def test_int8_multiplies_inputs_of_any_size_as_full_precision_does():
     np.testing.assert_allclose(finished(rounded(rounded.mean[None]))[0], layer(typical.mean(dim=0)), atol=1e-4)
 
 
-def test_full_precision_scores_as_transformers_does(network):
+@pytest.mark.parametrize("capability", ["AVX2", "AVX512"])
+def test_full_precision_scores_as_transformers_does(network, monkeypatch, capability):
+    monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: capability)
     windows = drawn(5, 1)
     found = scoring.Scorer.in_floats(network, torch.float32)(windows)
     torch.testing.assert_close(found, network(windows), atol=2e-5, rtol=0)
