@@ -42,7 +42,8 @@ def package(scratch, seed):
     network = methylbert.Network(bert.Size(12), 100).eval()
     rounds = rng.permutation(len(windows))[: ROUNDS * CPU_BATCH].reshape(ROUNDS, CPU_BATCH)
     forms, rows = {}, []
-    for inputs in map(network.inputs, map(windows.__getitem__, rounds)):
+    for batch in map(windows.__getitem__, rounds):
+        inputs = network.inputs(batch)
         np.savez(scratch / "inputs.npz", **dict(zip(("input_ids", "token_type_ids", "labels"), inputs)))
         theirs, expected = peer("checkpoint", scratch, "12", str(CPU_BATCH)), np.load(scratch / "outputs.npz")
         forms = forms or cpu_forms(network, scratch, reads.bases, inputs, expected["encoded"])
@@ -50,7 +51,7 @@ def package(scratch, seed):
             seconds = []
             for _ in range(3):
                 started = time.process_time()
-                chances = form.from_tokens(*inputs).sigmoid().numpy()
+                chances = form(batch).sigmoid().numpy()
                 seconds.append(time.process_time() - started)
             speed = CPU_BATCH / min(seconds)
             rows.append((name, speed, theirs, speed / theirs, np.abs(chances - expected["chance"]).max()))
@@ -69,8 +70,8 @@ def cpu_forms(network, checkpoint, genome, inputs, encoded):
         ours = network.encoder(inputs[0], token_type_ids=inputs[1]).last_hidden_state.numpy()
     print(f"largest difference in the encoder's output: {np.abs(ours - encoded).max():.2g}")
     started = time.process_time()
-    forms = {"as chosen": scoring.fastest(network, genome, 1)}
-    print(f"chose {type(forms['as chosen'].layers[-1].mix).__name__} in {time.process_time() - started:.1f} s")
+    forms = {"as chosen": scoring.fastest(network, genome, 1, np.zeros(100))}
+    print(f"choosing took {time.process_time() - started:.1f} s")
     if devices.has_bfloat16(torch.device("cpu")):
         forms["bfloat16"] = scoring.Scorer.in_floats(network, torch.bfloat16)
     return forms | {"full precision": scoring.Scorer.in_floats(network, torch.float32)}

@@ -1,5 +1,7 @@
 """MethylBERT's large sizes on a CPU, against torch and transformers."""
 
+import copy
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,6 +9,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from molecules import CPGS, GENOME, reads_of
+from scipy import special
 from torch.nn import functional
 
 from methylume.genome.bases import UNKNOWN, RegionBases
@@ -95,21 +98,47 @@ def test_in_int8_no_read_depends_on_the_others_of_its_batch(network):
     torch.testing.assert_close(scorer(alone), scorer(windows)[3:4], atol=1e-5, rtol=0)
 
 
-@pytest.mark.parametrize(
-    ("slope", "form"), [(1, linear.Int8Linear), (30, linear.FloatLinear), (-1e3, linear.FloatLinear)]
-)
-def test_rounding_is_used_only_as_far_as_it_leaves_the_probabilities(network, slope, form):
-    scorer, windows = scoring.fastest(network, BASES, slope), drawn(32, 1)
-    assert isinstance(scorer.layers[-1].mix, form)
-    assert (slope * (scorer(windows) - network(windows))).abs().max() / 4 < 0.01
+def rounded_reads(network, slope, typical_odds):
+    """Which of some reads are left rounded, and which are unsure. No probability may be off."""
+    windows = drawn(48, 1)
+    expected = network(windows).numpy()
+    offset = np.array(typical_odds) - [slope * np.median(expected[windows.region == region]) for region in (0, 1)]
+    found = scoring.fastest(network, BASES, slope, offset)(windows).numpy()
+    exact, rounded = (special.expit(slope * odds + offset[windows.region]) for odds in (expected, found))
+    assert np.abs(exact - rounded).max() < 0.01
+    return np.abs(found - expected) > 2e-5, np.abs(exact - 0.5) < 0.44
+
+
+def test_slight_rounding_is_left_in_unsure_reads(network):
+    rounded, unsure = rounded_reads(network, 0.5, [0, 0])
+    assert unsure.all() and rounded.mean() > 0.75
+
+
+@pytest.mark.parametrize("odds", [-30, 30])
+def test_where_most_reads_are_sure_the_others_are_scored_again(network, odds):
+    rounded, unsure = rounded_reads(network, 5, [odds, 0])
+    assert rounded[~unsure].mean() > 0.75 and unsure.any() and not rounded[unsure].any()
+
+
+def test_rounding_that_would_distort_the_odds_is_not_used(network):
+    assert not rounded_reads(network, -1e3, [1e6, 0])[0].any()
+
+
+def test_a_sharp_first_layer_is_rounded_only_for_reads_that_are_sure(network):
+    network = copy.deepcopy(network)
+    for part in ("query", "key", "value"):
+        getattr(network.encoder.encoder.layer[0].attention.self, part).weight *= 10
+    unsure, sure = (scoring.fastest(network, BASES, 1, np.full(2, offset)) for offset in (0, 30))
+    assert [type(layer.mix) for layer in unsure.layers] == [linear.FloatLinear, linear.Int8Linear]
+    assert [type(layer.mix) for layer in sure.rounded.layers] == [linear.Int8Linear, linear.Int8Linear]
 
 
 def test_a_classifier_scores_alike_on_any_number_of_threads(network):
-    reads = reads_of([{cpg: cpg % 2} for cpg in CPGS[:40]])
+    reads = reads_of([{cpg: cpg % 2} for cpg in CPGS[:70]])
     pieces, ones = Pieces.cut(reads, REGIONS, True)[0], np.ones(2, int)
     classifier = SequenceClassifier(network, BASES, pieces.sites, ones, np.zeros(2), np.ones(1), np.array([2]))
     one, two = (classifier.log_odds(pieces, Compute(device="cpu", threads=threads))[0] for threads in (1, 2))
-    expected = network(MateWindows(pieces, BASES, network.cutting)[np.arange(40)]).numpy()
+    expected = network(MateWindows(pieces, BASES, network.cutting)[np.arange(70)]).numpy()
     assert one.tolist() == two.tolist() and 1e-4 < np.abs(one - expected).max() < 0.04
 
 

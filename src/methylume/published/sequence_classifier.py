@@ -33,7 +33,7 @@ type Network = methylbert.Network | dismir.Network
 
 _MAX_TRAINING_PIECES, _MAX_VALIDATION_PIECES = 2_000_000, 600
 CPU_BATCH = 16
-_WORTH_A_TRIAL = 32
+_WORTH_A_TRIAL = 64
 """Fewer windows are scored sooner than a faster form of the network is found."""
 _ARRAYS = ("target", "offset", "scale", "classes")
 
@@ -81,7 +81,7 @@ class SequenceClassifier:
     @cached_property
     def _on_cpu(self) -> Callable[[Windows], torch.Tensor]:
         assert not isinstance(self.network, dismir.Network)
-        return scoring.fastest(self.network, self.genome, self.scale.item())
+        return scoring.fastest(self.network, self.genome, self.scale.item(), self.offset)
 
     def score(self, pieces: Pieces, errors: ErrorRates, compute: Compute) -> Evidence:
         odds, scored = self.log_odds(pieces, compute)
