@@ -124,7 +124,7 @@ def scoring(classifier, pieces, device, fragments):
     pieces = pieces.take(np.linspace(0, len(pieces) - 1, fragments, dtype=int))
     windows = MateWindows(pieces, classifier.genome, classifier.network.cutting)
     seconds = clocked(lambda: probabilities(classifier, pieces, device), 1 if device == "cpu" else 3)
-    theirs = peer("score", device, "8" if device == "cpu" else "512")
+    theirs = peer("score", device, "8" if device == "cpu" else "512", str(classifier.network.size.num_hidden_layers))
     return {"reads /s": len(windows) / seconds, "package /s": theirs, "times": len(windows) / seconds / theirs}
 
 

@@ -32,13 +32,14 @@ def run(network, inputs, device="cpu", clock=time.perf_counter):
     return min(seconds), results
 
 
-def score(device="cpu", batch=32):
-    """Reads a second through the 12-layer network."""
+def score(device="cpu", batch=32, layers=12):
+    """Reads a second."""
     import torch
 
     size = int(batch)
     shapes = {"input_ids": (69, (size, 151)), "token_type_ids": (3, (size, 151)), "labels": (100, (size,))}
-    return size / run(classifier(12), {name: torch.randint(*shape) for name, shape in shapes.items()}, device)[0]
+    inputs = {name: torch.randint(*shape) for name, shape in shapes.items()}
+    return size / run(classifier(int(layers)), inputs, device)[0]
 
 
 def extract(bam, fasta, regions, out):
