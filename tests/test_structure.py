@@ -6,19 +6,8 @@ import methylume
 
 SOURCE = Path(methylume.__file__).parent
 LAYERS = (
-    *(
-        "__main__",
-        "__init__",
-        "cli",
-        "pipeline",
-        "workflows",
-        "monitoring",
-        "cohorts",
-        "reporting",
-        "training",
-        "inference",
-    ),
-    *("models", "published", "sites", "dmr", "simulation", "formats", "learning", "genome"),
+    *("__main__", "__init__", "cli", "pipeline", "workflows", "monitoring", "cohorts", "reporting", "training"),
+    *("inference", "models", "published", "sites", "dmr", "simulation", "formats", "learning", "genome"),
 )
 
 

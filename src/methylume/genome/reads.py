@@ -68,7 +68,7 @@ class Source:
         for lane in lanes:
             self.called_from = self.called_from or lane.called_from
             self.dropped.update(lane.dropped)
-            self.trim = list(map(max, self.trim, lane.trim, strict=False))
+            self.trim = list(map(max, self.trim, lane.trim))
             self.bases += lane.bases
             self.doubts |= lane.doubts
             self.variants.include(lane.variants)

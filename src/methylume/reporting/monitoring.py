@@ -131,7 +131,7 @@ def _draws(draws: pd.DataFrame, about: list[dict[str, Any]], change_of: dict[str
         "Time": [_time(draw["time"]) for draw in about],
         "Result": draws["verdict"],
         "Tumour fraction": draws["tumour_fraction"].map(percent),
-        "95% interval": list(map(interval, draws["lower"], draws["upper"], strict=False)),
+        "95% interval": list(map(interval, draws["lower"], draws["upper"])),
         "p-value": draws["p_value"].map(chance),
         "Detection limit": draws["detection_limit"].map(percent),
         "Since the draw before": [change_of.get(name, "") for name in draws["sample"]],

@@ -18,7 +18,7 @@ def samples(summary: pd.DataFrame, fractions: pd.DataFrame) -> str:
     columns = {"sample": summary["sample"]}
     if answers.has_tumours(summary):
         columns["tumour fraction"] = map(percent, summary["tumour_fraction"])
-        columns["95% interval"] = map(interval, summary["lower"], summary["upper"], strict=False)
+        columns["95% interval"] = map(interval, summary["lower"], summary["upper"])
         columns["detection limit"] = map(percent, summary["detection_limit"])
         columns["result"] = map(answers.verdict, rows)
         if answers.has_origins(summary):
@@ -37,7 +37,7 @@ def beside_the_truth(found: pd.DataFrame) -> str:
         "sample": found["sample"],
         "truth": map(percent, found["truth"]),
         "estimate": map(percent, found["fraction"]),
-        "95% interval": map(interval, found["lower"], found["upper"], strict=False),
+        "95% interval": map(interval, found["lower"], found["upper"]),
         "result": map(answers.verdict, found.assign(tumour_fraction=found["fraction"]).itertuples()),
         "command": found["command"],
     }
@@ -69,4 +69,4 @@ def _aligned(columns: Mapping[str, Iterable[str]]) -> str:
     table = [[title, *(_CONTROL_CHARACTERS.sub(" ", cell) for cell in cells)] for title, cells in columns.items()]
     table = [cells for cells in table if any(cells[1:])]
     widths = [max(map(len, cells)) for cells in table]
-    return "\n".join("  ".join(map(str.ljust, row, widths, strict=False)).rstrip() for row in zip(*table))
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in zip(*table))

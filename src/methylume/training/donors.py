@@ -74,9 +74,7 @@ def learn_donors(study: Study, everything: TrainingSet, fitted: Fitted, folds: S
             is_new_donor = study.folds.of_sample[sample.row] != BY_FRAGMENT
             return HeldOutEstimate(sample.row, sample.label, estimator(summary(sample)), is_new_donor)
 
-        training = list(
-            map(summarised, fold.training.samples, ordered_map(summary, fold.training.samples, each), strict=False)
-        )
+        training = list(map(summarised, fold.training.samples, ordered_map(summary, fold.training.samples, each)))
         estimator = Estimator(learn_population(training, classes, of_fold.gains, each)[0])
         return list(ordered_map(estimate, fold.held_out, each))
 

@@ -63,7 +63,7 @@ def learn(
     of_organ, bands, told_by_others = _markers(np.array(likelihoods), is_marker)
     if len(donors) > 1:
         told = (replace(tumours, of_organ=row, bands=_with_organ(before, row)) for row in told_by_others)
-        profiles, likelihoods = zip(*map(_apparent, fits, told, strict=False))
+        profiles, likelihoods = zip(*map(_apparent, fits, told))
         of_organ, bands, _ = _markers(np.array(likelihoods), is_marker)
     edge, edge_deviation, purity = _edge(profiles, stated)
     if donors[0].clumping and not any(stated):  # counts cannot show how fully an altered molecule is marked

@@ -17,8 +17,7 @@ from methylume.sites.predictor import Fitted, Training
 from methylume.sites.unet import networks
 from methylume.sites.unet.selectors import SELECTORS, Adversarial
 from methylume.sites.windows import Stretch
-lazy from methylume.sites.unet import resnet
-lazy from methylume.sites.unet.resnet import ResNet, Size
+lazy from methylume.sites.unet.resnet import ResNet, Size, load_pretrained
 
 _BATCH, _EPOCHS, _MAX_STEPS, _VALIDATIONS = 128, 25, 2000, 20
 _MAX_VALIDATION_SITES, _MAX_NEIGHBOURS_KEPT = 3000, 50_000
@@ -160,7 +159,7 @@ def _resnet(method: str, pretrained: str | None) -> tuple[list[int], dict[str, T
     if not method.startswith("resnet"):
         return [], None
 
-    size, weights = resnet.load_pretrained(pretrained) if pretrained else (resnet.Size(), None)
+    size, weights = load_pretrained(pretrained) if pretrained else (Size(), None)
     return [size.bottleneck, *size.depths], weights
 
 
